@@ -1,0 +1,46 @@
+"""Automatic differentiation of NumPy programs, compiled to native code."""
+
+from fgrad import numpy, tree
+from fgrad.core.array import Array
+from fgrad.core.errors import EscapedTracerError, NotDifferentiableError, TracedValueError
+from fgrad.transforms.batching import vmap
+from fgrad.transforms.branches import checkpoint, cond, stop_gradient, switch
+from fgrad.transforms.checking import check_grads
+from fgrad.transforms.custom import custom_jvp, custom_vjp
+from fgrad.transforms.forward import jvp
+from fgrad.transforms.jacobians import hessian, jacfwd, jacrev
+from fgrad.transforms.jit import eval_shape, jit, make_ir
+from fgrad.transforms.loops import fori_loop, scan, while_loop
+from fgrad.transforms.reverse import grad, linearize, value_and_grad, vjp
+
+__version__ = "0.1.0"
+__all__ = [
+    "Array",
+    "EscapedTracerError",
+    "NotDifferentiableError",
+    "TracedValueError",
+    "check_grads",
+    "checkpoint",
+    "cond",
+    "custom_jvp",
+    "custom_vjp",
+    "eval_shape",
+    "fori_loop",
+    "grad",
+    "hessian",
+    "jacfwd",
+    "jacrev",
+    "jit",
+    "jvp",
+    "linearize",
+    "make_ir",
+    "numpy",
+    "scan",
+    "stop_gradient",
+    "switch",
+    "tree",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+    "while_loop",
+]

@@ -1,0 +1,1 @@
+"""Arrays, types, the IR and tracing: what every other layer stands on."""

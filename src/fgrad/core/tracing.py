@@ -1,0 +1,66 @@
+"""Dispatch: which trace handles an operation."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from fgrad.core.array import EAGER, Array, Trace, Tracer
+from fgrad.core.ir import Program
+
+Cached = TypeVar("Cached")
+
+
+class _State(threading.local):
+    # The innermost trace that is recording a program. It takes every operation on traced values,
+    # even those that it only closes over, so that work written in a branch stays in that branch.
+    staging: Trace = EAGER
+    # Whether some values have no one concrete value, as under jit and vmap.
+    abstract = False
+
+
+STATE = _State()
+
+
+@contextmanager
+def abstract_values(staging: Trace | None = None) -> Iterator[None]:
+    before = STATE.staging, STATE.abstract
+    STATE.staging, STATE.abstract = staging or STATE.staging, True
+    try:
+        yield
+    finally:
+        STATE.staging, STATE.abstract = before
+
+
+def top_trace(operands: Sequence[Any]) -> Trace:
+    """The newest trace among the operands. Operations on constants alone run at once."""
+    top: Trace = EAGER
+    newest = None
+    for x in operands:
+        if isinstance(x, Tracer) and x.trace.level > top.level:
+            top, newest = x.trace, x
+    if newest is not None:
+        if STATE.staging.level > top.level:
+            return STATE.staging
+        if not top.alive:
+            newest.check_alive()
+    return top
+
+
+def call(program: Program, operands: Sequence[Array]) -> list[Array]:
+    """Apply a program to arrays, under whatever transforms are tracing them."""
+    return top_trace(operands).call(program, operands)
+
+
+class BoundedCache(dict[Any, Cached]):
+    """A dict, as fast to read as any, that forgets its older half when it is full."""
+
+    def __init__(self, limit: int = 8192) -> None:
+        self.limit = limit
+
+    def store(self, key: Any, value: Cached) -> Cached:
+        if len(self) >= self.limit:
+            for old in list(self)[: self.limit // 2]:
+                self.pop(old, None)
+        self[key] = value
+        return value

@@ -1,0 +1,157 @@
+"""Attaches NumPy's operators, methods and dispatch protocols to `Array`."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fgrad.core import tree
+from fgrad.core.array import Array, Tracer, with_weakness
+from fgrad.core.errors import TracedValueError, located
+from fgrad.core.operation import apply
+from fgrad.numpy import creation, indexing, manipulation, products, reductions, ufuncs
+
+Function = Callable[..., Any]
+
+_OPERATORS = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
+    "floordiv": np.floor_divide, "mod": np.remainder, "matmul": np.matmul, "pow": np.power,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+    "lshift": np.left_shift, "rshift": np.right_shift,
+}  # fmt: skip
+_COMPARISONS = {
+    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal,
+    "gt": np.greater, "ge": np.greater_equal,
+}  # fmt: skip
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+_METHODS = {
+    reductions: "all any argmax argmin argsort cumprod cumsum max mean min prod std sum trace var",
+    manipulation: "diagonal ravel squeeze swapaxes",
+    ufuncs: "clip conj conjugate",
+    products: "dot",
+    creation: "astype",
+}
+_SCALARS = (int, float, complex)
+_ARRAY_LIKE = (Array, *_SCALARS, np.ndarray, np.generic, list, tuple, range)
+
+
+def _as_python_would(result: Array, other: Any) -> Array:
+    """Python's operators on Python's scalars give Python's scalars, which stay weak."""
+    is_weak = other.type.weak if isinstance(other, Array) else type(other) in (bool, *_SCALARS)
+    return with_weakness(result, is_weak)
+
+
+def _binary(original: np.ufunc, reflected: bool = False) -> Function:
+    traced = ufuncs.OPERATIONS[original]
+
+    def method(self: Array, other: Any) -> Any:
+        if not isinstance(other, _ARRAY_LIKE) and not hasattr(other, "__array__"):
+            return NotImplemented
+        result = apply(traced, (other, self) if reflected else (self, other))
+        return _as_python_would(result, other) if self.type.weak else result
+
+    return method
+
+
+def _unary(original: np.ufunc) -> Function:
+    traced = ufuncs.OPERATIONS[original]
+    return lambda self: with_weakness(apply(traced, (self,)), self.type.weak)
+
+
+def _power(self: Array, exponent: Any) -> Array:
+    result: Array = ufuncs.power(self, exponent)
+    return _as_python_would(result, exponent) if self.type.weak else result
+
+
+def _on_numpy_values(function: Function, args: Any, kwargs: Any) -> Any:
+    args, kwargs = tree.map_leaves(
+        lambda x: np.asarray(x) if isinstance(x, Array) else x, (args, kwargs)
+    )
+    return function(*args, **kwargs)
+
+
+def _is_traced(arguments: Any) -> bool:
+    return any(isinstance(leaf, Tracer) for leaf in tree.flatten(arguments)[0])
+
+
+def _unsupported(name: str) -> TracedValueError:
+    return located(
+        TracedValueError,
+        f"fgrad cannot trace {name}.",
+        "Compose it from the functions of fgrad.numpy, or give it a rule with custom_jvp.",
+    )
+
+
+def _array_ufunc(self: Array, original: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    if original not in ufuncs.IMPLEMENTATIONS and not hasattr(np, original.__name__):
+        importlib.import_module("fgrad.scipy.special")  # It registers SciPy's ufuncs.
+    function = ufuncs.IMPLEMENTATIONS.get(original)
+    function = function if method == "__call__" else getattr(function, method, None)
+    if function is not None and not kwargs:
+        return function(*args)
+    if not _is_traced((args, kwargs)):
+        return _on_numpy_values(getattr(original, method), args, kwargs)
+    if "out" in kwargs:
+        raise located(
+            TracedValueError,
+            "a traced value cannot be written into a NumPy array.",
+            "For total += x, write total = total + x; for out=, use the function's result.",
+        )
+    if function is None:
+        raise _unsupported(original.__name__ + ("" if method == "__call__" else f".{method}"))
+    return function(*args, **kwargs)
+
+
+def _array_function(self: Array, original: Function, types: Any, args: Any, kwargs: Any) -> Any:
+    """On traced values, fgrad's function of the same name. On known ones, NumPy's own, so that
+    code which goes on to plot a result or write into it gets the NumPy array that it expects."""
+    if not _is_traced((args, kwargs)):
+        result = _on_numpy_values(original, args, kwargs)
+        return (
+            result.copy() if type(result) is np.ndarray and not result.flags.writeable else result
+        )
+    namespace: Any = importlib.import_module("fgrad")
+    for name in (*original.__module__.split("."), original.__name__):
+        namespace = getattr(namespace, name, None)
+    if namespace is None:
+        raise _unsupported(f"{original.__module__}.{original.__name__}")
+    return namespace(*args, **kwargs)
+
+
+def _one_or_many(function: Function) -> Function:
+    """For methods that take `(2, 3)` or `2, 3`."""
+    return lambda self, *values, **options: function(
+        self, *(values if len(values) < 2 else [values]), **options
+    )
+
+
+def attach() -> None:
+    members: dict[str, Any] = {
+        **{f"__{name}__": _binary(each) for name, each in {**_OPERATORS, **_COMPARISONS}.items()},
+        **{f"__r{name}__": _binary(each, reflected=True) for name, each in _OPERATORS.items()},
+        **{f"__{name}__": _unary(each) for name, each in _UNARY.items()},
+        **{
+            name: getattr(module, name)
+            for module, names in _METHODS.items()
+            for name in names.split()
+        },
+        "__pow__": _power,
+        "__divmod__": lambda self, other: (self // other, self % other),
+        "__getitem__": indexing.get_item,
+        "__setitem__": indexing.set_item,
+        "__array_ufunc__": _array_ufunc,
+        "__array_function__": _array_function,
+        "at": property(indexing.At),
+        "T": property(manipulation.transpose),
+        "mT": property(lambda self: manipulation.swapaxes(self, -1, -2)),
+        "real": property(ufuncs.real),
+        "imag": property(ufuncs.imag),
+        "reshape": _one_or_many(manipulation.reshape),
+        "transpose": _one_or_many(manipulation.transpose),
+        "flatten": manipulation.ravel,
+        "copy": lambda self: self,
+        "stack_nested": staticmethod(creation.stack_nested),
+    }
+    for name, member in members.items():
+        setattr(Array, name, member)

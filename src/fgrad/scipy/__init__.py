@@ -1,0 +1,1 @@
+"""SciPy's functions, on arrays that can be traced. Needs the `scipy` extra."""

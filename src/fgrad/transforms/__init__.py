@@ -1,0 +1,1 @@
+"""Differentiation, batching, control flow and the front of `jit`."""

@@ -1,0 +1,132 @@
+"""Splitting a program into what can run now and what must wait for its unknown inputs.
+
+Applied to a forward-mode program, with the tangents unknown, it gives the forward pass and the
+linear map that reverse mode transposes. Values that cross between them are residuals.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from fgrad.core.ir import Atom, Equation, Program, Var, dependents, derivation, live_equations
+from fgrad.transforms.flags import Flags, chosen, either
+
+_VIEWS = frozenset({"broadcast", "reshape", "transpose", "slice", "windows"})
+_CHEAP = _VIEWS | frozenset(
+    "add subtract multiply divide negative accumulate small_power absolute sign maximum minimum "  # noqa: SIM905
+    "equal not_equal less less_equal greater greater_equal bitwise_and bitwise_or invert "
+    "where select convert stop_gradient concatenate update_slice".split()
+)
+
+# Given the known equations and the known outputs: which of the equations to run again rather
+# than keep their results.
+Policy = Callable[[Sequence[Equation], Sequence[Atom], set[Atom]], list[Equation]]
+
+
+class Split(NamedTuple):
+    known: Program  # known inputs -> (*known outputs, *residuals)
+    unknown: Program  # (*residuals, *unknown inputs) -> unknown outputs
+    out_unknown: Flags
+    residuals: tuple[Var, ...]
+
+
+def split_equations(
+    program: Program, unknown: Flags
+) -> tuple[list[Equation], list[Equation], set[Atom]]:
+    waiting: set[Atom] = set(chosen(program.inputs, unknown))
+    now, later = [], []
+    for equation in program.equations:
+        flags = tuple([atom in waiting for atom in equation.inputs])
+        if not any(flags):
+            now.append(equation)
+            continue
+        rule = equation.primitive.split
+        known, rest = rule(equation, flags) if rule else ([], [equation])
+        now += known
+        later += rest
+        waiting.update(var for part in rest for var in part.outputs)
+    return now, later, waiting
+
+
+def unknown_outputs(program: Program, unknown: Flags) -> Flags:
+    waiting = _split_once(program, unknown)[2]
+    return tuple([atom in waiting for atom in program.outputs])
+
+
+_split_once = derivation(split_equations)
+
+
+def split_program(program: Program, unknown: Flags, force: Flags, policy: Policy) -> Split:
+    """Outputs flagged in `force` belong to the unknown program even if they are known."""
+    now, later, waiting = _split_once(program, unknown)
+    out_unknown = either(unknown_outputs(program, unknown), force)
+    known_outputs = chosen(program.outputs, out_unknown, False)
+    outputs = chosen(program.outputs, out_unknown)
+    later = live_equations(later, outputs)
+    needed = _free_variables(later, outputs) - waiting
+    again = policy(now, known_outputs, needed)
+    needed = _free_variables(again + later, outputs) - waiting
+    made = (var for equation in now for var in equation.outputs)
+    residuals = tuple(var for var in (*program.inputs, *made) if var in needed)
+    known_outputs += residuals
+    known = program.replace(
+        inputs=chosen(program.inputs, unknown, False),
+        equations=live_equations(now, known_outputs),
+        outputs=known_outputs,
+    )
+    inputs = (*residuals, *chosen(program.inputs, unknown))
+    rest = program.replace(inputs=inputs, equations=again + later, outputs=outputs)
+    return Split(known, rest, out_unknown, residuals)
+
+
+def _free_variables(equations: Sequence[Equation], outputs: Iterable[Atom]) -> set[Atom]:
+    read = {*outputs, *(atom for equation in equations for atom in equation.inputs)}
+    made = {var for equation in equations for var in equation.outputs}
+    return {atom for atom in read - made if isinstance(atom, Var)}
+
+
+def _recomputing(
+    now: Sequence[Equation], needed: set[Atom], allowed: Callable[[Equation], bool]
+) -> list[Equation]:
+    """The allowed equations that lead to the needed values."""
+    wanted, again = set(needed), []
+    for equation in reversed(now):
+        if not wanted.isdisjoint(equation.outputs) and allowed(equation):
+            wanted.update(equation.inputs)
+            again.append(equation)
+    return again[::-1]
+
+
+def recompute_everything(
+    now: Sequence[Equation], _: Sequence[Atom], needed: set[Atom]
+) -> list[Equation]:
+    return _recomputing(now, needed, lambda _: True)
+
+
+def defer_slopes(
+    now: Sequence[Equation], outputs: Sequence[Atom], needed: set[Atom]
+) -> list[Equation]:
+    """Leave to the backward pass whatever the outputs do not need, and take views again there."""
+    essential = {var for equation in live_equations(now, outputs) for var in equation.outputs}
+    return _recomputing(
+        now, needed, lambda e: e.primitive.name in _VIEWS or essential.isdisjoint(e.outputs)
+    )
+
+
+def fewest_bytes(changing: Iterable[Var], free: Iterable[Var]) -> Policy:
+    """For a loop's body, whose residuals are stored at every step: redo cheap arithmetic if that
+    stores less. Inputs that are `free` are in memory anyway, and only `changing` ones vary."""
+
+    def policy(now: Sequence[Equation], _: Sequence[Atom], needed: set[Atom]) -> list[Equation]:
+        varying = dependents(now, changing)
+
+        def redoing(names: frozenset[str]) -> list[Equation]:
+            return _recomputing(
+                now, needed, lambda e: e.primitive.name in names or varying.isdisjoint(e.outputs)
+            )
+
+        def stored(again: list[Equation]) -> int:
+            return sum(atom.type.nbytes for atom in _free_variables(again, needed) - set(free))
+
+        return min(redoing(_VIEWS), redoing(_CHEAP), key=stored)
+
+    return policy

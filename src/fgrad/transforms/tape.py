@@ -1,0 +1,222 @@
+"""The tape: a graph with one node for each operation that reverse mode has seen.
+
+An operation's program is linearized and transposed once for each set of operand types. After
+that, on known values, its forward and backward passes are plain functions of NumPy values. On
+traced values the same programs run through the tracing path, which gives higher derivatives,
+`vmap` and `jit`. On the tape a known value is a bare NumPy value, and any other is a `Tracer`.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from heapq import heappop, heappush
+from typing import Any, Protocol
+
+import numpy as np
+
+from fgrad.core.array import Array, DerivativeTracer, Trace, Tracer
+from fgrad.core.ir import Program, derivation
+from fgrad.core.tracing import call
+from fgrad.core.types import ArrayType
+from fgrad.transforms.cotangents import add_shares, as_arrays, bare, dense, sparse_runner, wrapped
+from fgrad.transforms.flags import Flags, chosen
+from fgrad.transforms.forward import jvp_program
+from fgrad.transforms.splitting import defer_slopes, split_program
+from fgrad.transforms.transposition import Form, Forms, form_of, pack, transpose_program, unpack
+
+_countdown = itertools.count(0, -1)
+_KNOWN = frozenset({np.ndarray, np.float64, np.float32})
+
+
+class Derivative(Protocol):
+    """A linear map, given the residuals that its forward pass kept.
+
+    The cotangent of a node with several outputs is a dict from output number to cotangent.
+    """
+
+    def pull(self, residuals: Any, cotangent: Any) -> Sequence[Any]:
+        """A share of the cotangent, or None, for each parent."""
+
+    def push(self, residuals: Any, tangents: Sequence[Any]) -> Any:
+        """The node's tangent from its parents', where None stands for zero."""
+
+
+class Node:
+    """`order` falls as nodes are made, so the least is the one that no other depends on."""
+
+    __slots__ = ("derivative", "order", "parents", "residuals")
+
+    def __init__(
+        self, derivative: Derivative | None, residuals: Any, parents: Sequence[Node]
+    ) -> None:
+        self.derivative, self.residuals, self.parents = derivative, residuals, parents
+        self.order = next(_countdown)
+
+
+class _Output:
+    """Picks one output of a node that has several. The residual is the output's number."""
+
+    def pull(self, residuals: int, cotangent: Any) -> Sequence[Any]:
+        return ({residuals: cotangent},)
+
+    def push(self, residuals: int, tangents: Sequence[Any]) -> Any:
+        return None if tangents[0] is None else tangents[0][residuals]
+
+
+def output_nodes(node: Node, count: int) -> list[Node]:
+    return [Node(_OUTPUT, number, (node,)) for number in range(count)]
+
+
+_OUTPUT = _Output()
+
+
+class LinearMap:
+    """The derivative that a linear program `(*residuals, *tangents) -> tangents` describes."""
+
+    def __init__(self, linear: Program, residual_count: int) -> None:
+        self.linear, self.residual_count = linear, residual_count
+        self.flags = tuple(position >= residual_count for position in range(len(linear.inputs)))
+        self.single = len(linear.outputs) == 1
+        self.runners: dict[Forms, Callable[..., Sequence[Any]]] = {}
+        self.run_plain: Callable[..., Sequence[Any]] | None = None
+
+    def pull(self, residuals: Any, cotangent: Any) -> Sequence[Any]:
+        # Residuals are a tuple when all of them are known, and otherwise a list.
+        if type(cotangent) in _KNOWN and type(residuals) is tuple and self.run_plain:
+            return self.run_plain(*residuals, cotangent)
+        types = self.linear.output_types
+        arrived = [cotangent] if self.single else map(cotangent.get, range(len(types)))
+        cotangents = list(map(dense, arrived))
+        forms = tuple(map(form_of, cotangents))
+        arguments = [*residuals, *pack(cotangents, types, forms)]
+        transposed, out_forms = transpose_program(self.linear, self.flags, forms)
+        if any(isinstance(x, Tracer) for x in arguments):
+            shares = call(transposed, as_arrays(arguments, transposed.input_types))
+            return unpack(map(bare, shares), out_forms)
+        if forms not in self.runners:
+            self.runners[forms] = sparse_runner(transposed, out_forms)
+            self.run_plain = self.runners.get((Form.PLAIN,))
+        return self.runners[forms](*arguments)
+
+    def push(self, residuals: Any, tangents: Sequence[Any]) -> Any:
+        types = self.linear.input_types
+        forms = [Form.PLAIN] * len(tangents)
+        arguments = [*residuals, *pack(tangents, types[self.residual_count :], forms)]
+        results = call(self.linear, as_arrays(arguments, types))
+        return results[0] if self.single else results
+
+
+class Linearization(LinearMap):
+    """A program's forward pass, `operands -> (*outputs, *residuals)`, and its derivative."""
+
+    def __init__(self, program: Program, tracked: Flags) -> None:
+        both, self.out_tracked = jvp_program(program, tracked)
+        self.output_count = len(program.outputs)
+        unknown = (False,) * len(tracked) + (True,) * sum(tracked)
+        force = (False,) * self.output_count + (True,) * sum(self.out_tracked)
+        split = split_program(both, unknown, force, defer_slopes)
+        assert split.out_unknown == force, "an output depends on a tangent"
+        self.forward = split.known
+        self.simple = self.out_tracked == (True,)
+        super().__init__(split.unknown, len(split.residuals))
+
+    def record(
+        self, values: Sequence[Any], parents: Sequence[Node]
+    ) -> tuple[Any, list[Node | None]]:
+        """Run the forward pass. Returns the outputs, and for each its node or None."""
+        results: Sequence[Any]
+        if any(isinstance(x, Tracer) for x in values):
+            results = list(
+                map(bare, call(self.forward, as_arrays(values, self.forward.input_types)))
+            )
+        else:
+            results = self.forward.run(*values)
+        node = Node(self, results[self.output_count :], parents)
+        nodes = iter([node] if self.single else output_nodes(node, sum(self.out_tracked)))
+        outputs = results[: self.output_count]
+        return outputs, [next(nodes) if tracked else None for tracked in self.out_tracked]
+
+
+@derivation
+def linearization(program: Program, tracked: Flags) -> Linearization:
+    return Linearization(program, tracked)
+
+
+class TapeTracer(DerivativeTracer):
+    __slots__ = ("node",)
+
+    def __init__(self, trace: Trace, value: Any, type: ArrayType, node: Node) -> None:
+        self.trace, self.value, self.type, self.node = trace, value, type, node
+
+
+class TapeTrace(Trace):
+    name = "grad"
+
+    def track(self, value: Any, type: ArrayType, node: Node | None) -> Array:
+        return wrapped(value, type) if node is None else TapeTracer(self, value, type, node)
+
+    def untrack(self, x: Any) -> Any:
+        return wrapped(x.value, x.type) if isinstance(x, Array) and x.trace is self else x
+
+    def call(self, program: Program, operands: Sequence[Any]) -> list[Array]:
+        values, parents, tracked, known = [], [], [], True
+        for x in operands:
+            mine = x.trace is self
+            tracked.append(mine)
+            if mine:
+                parents.append(x.node)
+            value = x.value if mine or type(x) is Array else x
+            values.append(value)
+            if isinstance(value, Tracer):
+                known = False
+        flags = tuple(tracked)
+        derivative = program.derived.get(flags)
+        if derivative is None:  # The flags alone are the quickest key, for the hottest lookup.
+            derivative = program.derived[flags] = linearization(program, flags)
+        if known and derivative.simple:
+            results = derivative.forward.run(*values)
+            node = Node(derivative, results[1:], parents)
+            return [TapeTracer(self, results[0], program.output_types[0], node)]
+        outputs, nodes = derivative.record(values, parents)
+        return list(map(self.track, outputs, program.output_types, nodes))
+
+
+def backward(seeds: Iterable[tuple[Node, Any]]) -> dict[Node, Any]:
+    """Send cotangents back through the graph, and return those that reach its leaves."""
+    pending: dict[Node, Any] = {}
+    queue: list[tuple[int, Node]] = []
+    shares = seeds
+    # A branch that was not selected may compute with NaN, which is no cause for a warning.
+    with np.errstate(all="ignore"):
+        while True:
+            for parent, share in shares:
+                if share is None:
+                    continue
+                earlier = pending.get(parent)
+                if earlier is not None:
+                    pending[parent] = add_shares(earlier, share)
+                    continue
+                pending[parent] = share
+                if parent.derivative is not None:
+                    heappush(queue, (parent.order, parent))
+            if not queue:
+                return pending
+            node = heappop(queue)[1]
+            pulled = node.derivative.pull(node.residuals, pending.pop(node))  # type: ignore[union-attr]
+            shares = zip(node.parents, pulled)
+
+
+def push_forward(outputs: Sequence[Node], tangents: dict[Node, Any]) -> dict[Node, Any]:
+    """Send the leaves' tangents forward through the graph, as far as `outputs`."""
+    reached, frontier = set(outputs), list(outputs)
+    while frontier:
+        new = set(frontier.pop().parents) - reached
+        reached |= new
+        frontier += new
+    tangents = dict(tangents)
+    inner = chosen(reached, [node.derivative for node in reached])
+    for node in sorted(inner, key=lambda node: -node.order):
+        assert node.derivative is not None
+        tangents[node] = node.derivative.push(node.residuals, list(map(tangents.get, node.parents)))
+    return tangents

@@ -1,0 +1,92 @@
+"""What every transformed function shares: a name, a signature, method binding and pickling."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import Any
+
+from fgrad.core import tree
+from fgrad.core.array import Array
+from fgrad.core.conversion import as_array
+from fgrad.core.errors import located
+
+
+class Wrapper:
+    """A callable made from a user's function. Unlike a closure, it can be pickled."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            problem = f"expected a function to transform, got {type(function).__name__}."
+            raise located(TypeError, problem, "Write grad(f)(x), not grad(f(x)).")
+        functools.update_wrapper(self, function, updated=())
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)  # type: ignore[arg-type]
+
+    def recipe(self) -> tuple[Any, ...]:
+        """What `__reduce__` gives when the wrapper cannot be found by its name."""
+        raise NotImplementedError
+
+    def __reduce__(self) -> Any:
+        name = getattr(self, "__qualname__", "")
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else self.recipe()
+
+    def __repr__(self) -> str:
+        return f"<fgrad transform of {self.__wrapped__!r}>"
+
+
+class Transformed(Wrapper):
+    """Calls `transform(function, args, kwargs, *options)`."""
+
+    def __init__(self, transform: Callable[..., Any], function: Any, *options: Any) -> None:
+        super().__init__(function)
+        self.transform, self.options = transform, options
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.transform(self.__wrapped__, args, kwargs, *self.options)
+
+    def recipe(self) -> tuple[Any, ...]:
+        return Transformed, (self.transform, self.__wrapped__, *self.options)
+
+
+def flatten_arrays(value: Any) -> tuple[list[Array], tree.Structure]:
+    leaves, structure = tree.flatten(value)
+    return [as_array(leaf) for leaf in leaves], structure
+
+
+def positions_of(argnums: int | Sequence[int], count: int, option: str) -> list[int]:
+    """Argument numbers, checked and made non-negative."""
+    numbers = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    if not all(-count <= number < count for number in numbers):
+        problem = f"{option}={argnums}, but the call has {count} positional argument(s)."
+        raise located(TypeError, problem, "Pass those arguments by position.")
+    numbers = [number % count for number in numbers]
+    if len(set(numbers)) < len(numbers):
+        raise located(ValueError, f"{option}={argnums} names an argument twice.")
+    return numbers
+
+
+def with_arguments(args: Sequence[Any], positions: Sequence[int], values: Any) -> list[Any]:
+    replaced = list(args)
+    for position, value in zip(positions, values):
+        replaced[position] = value
+    return replaced
+
+
+def leaf_names(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[str]:
+    """A name such as `params['w']` for each leaf of `(args, kwargs)`."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    except ValueError:  # Some built-in functions have no signature.
+        names = []
+    names += [f"args[{position}]" for position in range(len(names), len(args))]
+    named = [*zip(names, args), *sorted(kwargs.items())]
+    return [name + path for name, value in named for path in tree.flatten(value)[1].paths()]
