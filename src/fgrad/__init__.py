@@ -1,6 +1,6 @@
 """Automatic differentiation of NumPy programs, compiled to native code."""
 
-from fgrad import numpy, tree
+from fgrad import numpy, random, tree
 from fgrad.core.array import Array
 from fgrad.core.errors import EscapedTracerError, NotDifferentiableError, TracedValueError
 from fgrad.transforms.batching import vmap
@@ -35,6 +35,7 @@ __all__ = [
     "linearize",
     "make_ir",
     "numpy",
+    "random",
     "scan",
     "stop_gradient",
     "switch",

@@ -1,0 +1,1 @@
+"""`scipy.stats`: densities and distribution functions that can be traced."""
