@@ -8,7 +8,7 @@ import numpy as np
 
 from fgrad.core.array import Array
 from fgrad.core.conversion import as_array, type_of
-from fgrad.core.errors import located
+from fgrad.core.errors import TracedValueError, located
 from fgrad.core.operation import holds_tracer
 from fgrad.core.types import DType, Shape, checked_dtype
 from fgrad.primitives.elementwise import convert, narrow
@@ -92,3 +92,49 @@ def promoted(*arrays: Array) -> list[Array]:
 def inexact(x: Array) -> Array:
     """Integers and booleans as float64, as NumPy's statistics and linear algebra take them."""
     return x if x.type.inexact else convert(x, np.float64)
+
+
+def one_of(name: str, value: Any, *choices: Any) -> Any:
+    if value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise located(ValueError, f"`{name}` must be one of {listed}, not {value!r}.")
+    return value
+
+
+def require(condition: Any, problem: str, kind: type[Exception] = ValueError) -> None:
+    if not condition:
+        raise located(kind, problem)
+
+
+def check_placement(order: Any = None, device: Any = None) -> None:
+    """An immutable array shows no memory layout, so every order gives the same array."""
+    one_of("order", order, None, "C", "F", "A", "K")
+    one_of("device", device, None, "cpu")
+
+
+def cast_safely(x: Array, dtype: DType, casting: Any) -> Array:
+    if not np.can_cast(x.dtype, dtype, casting) and not (
+        x.type.weak and common_dtype([x, np.zeros((), dtype)]) == dtype
+    ):
+        raise located(TypeError, f"cannot cast {x.dtype} to {dtype} by the rule {casting!r}.")
+    return cast(x, dtype)
+
+
+def is_abstract(*arrays: Any) -> bool:
+    """Whether any of these has no one value now, as under `jit` and `vmap`."""
+    try:
+        for x in arrays:
+            if isinstance(x, Array):
+                x.known_value("a test")
+    except TracedValueError:
+        return True
+    return False
+
+
+def value_for_shape(x: Any, function: str, *advice: str) -> Any:
+    """The NumPy value of an argument that decides the shape of a function's result."""
+    advice = advice or (
+        "The shape of its result depends on the values. Pass size= to fix that shape,",
+        "or keep every element: for sum(x[mask]), write sum(where(mask, x, 0)).",
+    )
+    return (x if isinstance(x, Array) else operand(x)).known_value(function, *advice)

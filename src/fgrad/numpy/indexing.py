@@ -123,7 +123,7 @@ class _Selection:
                 IndexError, f"index arrays of shapes {listed} cannot be broadcast together."
             ) from None
         self.indices = [
-            shapes.broadcast(_as_int64(operands[axis]), self.index_shape) for axis in self.indexed
+            shapes.broadcast(as_int64(operands[axis]), self.index_shape) for axis in self.indexed
         ]
         # The primitives put the indices' axes first; NumPy leaves them in place if it can.
         rank, others = (
@@ -190,7 +190,7 @@ class _Selection:
         return shapes.transpose(written, shapes.inverse_permutation(order))
 
 
-def _as_int64(index: Array) -> Array:
+def as_int64(index: Array) -> Array:
     converted = convert(index, INT64)
     if index.dtype == np.uint64:  # A huge index must not wrap round to a valid negative one.
         return select(converted < 0, np.iinfo(INT64).max, converted)  # type: ignore[no-any-return]
@@ -206,7 +206,7 @@ def _write(x: Array, values: Array, *arguments: Any) -> Array:
     if "biufc".index(values.dtype.kind) > "biufc".index(x.dtype.kind) and values.type.inexact:
         raise located(
             TypeError,
-            f"writing {values.dtype} values into an array of {x.dtype} would lose data and derivatives.",
+            f"writing {values.dtype} values into an array of {x.dtype} would lose data.",
             "Make the array with a wider dtype, or convert the values with astype.",
         )
     return shapes.reshape(_Selection(x, operands, key).write(cast(values, x.dtype), mode), x.shape)

@@ -1,203 +1,264 @@
 """Changing shapes, and joining, rolling and masking arrays."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled
-from fgrad.core.errors import located
-from fgrad.core.operation import apply, operation
+from fgrad.core.operation import apply, holds_tracer, operation
 from fgrad.core.types import Shape
-from fgrad.numpy.arguments import axis_number, axis_numbers, integers, promoted, static_axis
+from fgrad.numpy.arguments import (
+    axis_number,
+    axis_numbers,
+    cast_safely,
+    common_dtype,
+    integers,
+    one_of,
+    optional_dtype,
+    require,
+)
+from fgrad.numpy.composite import Arrays, Function, WeakArrays, composite
 from fgrad.primitives import shapes
-from fgrad.primitives.elementwise import select
-from fgrad.primitives.linalg import diagonal_offsets
+from fgrad.primitives.elementwise import broadcast_shapes, select
 
 
 @operation(1)
-def _reshape(a: Array, shape: Shape) -> Array:
+def _reshape(a: Array, shape: Shape, order: str) -> Any:
     known = math.prod(extent for extent in shape if extent != -1)
     if shape.count(-1) == 1 and known and a.size % known == 0:
         shape = tuple(a.size // known if extent == -1 else extent for extent in shape)
-    if min(shape, default=0) < 0:
-        raise located(ValueError, f"cannot reshape an array of shape {a.shape} into shape {shape}.")
+    require(min(shape, default=0) >= 0, f"cannot reshape an array of shape {a.shape} into {shape}.")
+    if one_of("order", order, "C", "F", "A", "K", None) == "F":
+        return transpose(shapes.reshape(transpose(a), shape[::-1]))
     return shapes.reshape(a, shape)
 
 
-def reshape(a: Any, /, shape: Any) -> Any:
-    return _reshape(a, integers(shape))
+def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
+    """Like `np.reshape`. Arrays count as C-ordered, so the orders "A" and "K" mean "C"."""
+    return _reshape(a, integers(shape), order)
 
 
-def ravel(a: Any) -> Any:
-    return _reshape(a, (-1,))
+def ravel(a: Any, order: str = "C") -> Any:
+    return _reshape(a, (-1,), order)
 
 
-@operation(1)
-def _transpose(a: Array, axes: Shape | None) -> Array:
+@composite
+def transpose(a: Array, axes: Any = None) -> Array:
     order = range(a.ndim)[::-1] if axes is None else axis_numbers(axes, a.ndim)
-    if len(order) != a.ndim:
-        raise located(ValueError, f"axes {axes} don't match an array of shape {a.shape}.")
+    require(len(order) == a.ndim, f"axes {axes} don't match an array of shape {a.shape}.")
     return shapes.transpose(a, order)
 
 
-def transpose(a: Any, axes: Any = None) -> Any:
-    return _transpose(a, static_axis(axes))
+permute_dims = transpose
 
 
-@operation(1)
-def _swapaxes(a: Array, first: int, second: int) -> Array:
-    first, second = axis_number(first, a.ndim), axis_number(second, a.ndim)
+@composite
+def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    first, second = axis_number(axis1, a.ndim), axis_number(axis2, a.ndim)
     return shapes.transpose(a, [{first: second, second: first}.get(i, i) for i in range(a.ndim)])
 
 
-def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
-    return _swapaxes(a, axis1, axis2)
+@composite
+def matrix_transpose(x: Array) -> Any:
+    require(x.ndim >= 2, f"a matrix has at least two axes, but this is {x.type}.")
+    return swapaxes(x, -1, -2)
 
 
-@operation(1)
-def _moveaxis(a: Array, source: Shape, destination: Shape) -> Array:
+@composite
+def moveaxis(a: Array, source: Any, destination: Any) -> Array:
     source, destination = axis_numbers(source, a.ndim), axis_numbers(destination, a.ndim)
+    require(len(source) == len(destination), "`source` and `destination` differ in length.")
     order = [axis for axis in range(a.ndim) if axis not in source]
-    for place, axis in sorted(zip(destination, source, strict=True)):
+    for place, axis in sorted(zip(destination, source)):
         order.insert(place, axis)
     return shapes.transpose(a, order)
 
 
-def moveaxis(a: Any, source: Any, destination: Any) -> Any:
-    return _moveaxis(a, integers(source), integers(destination))
+@composite
+def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    axis = axis_number(axis, a.ndim)
+    start = start if start == a.ndim else axis_number(start, a.ndim)
+    return shapes.move_axis(a, axis, start - (axis < start))
 
 
-@operation(1)
-def _expand_dims(a: Array, axes: Shape) -> Array:
-    new, extents = axis_numbers(axes, a.ndim + len(axes)), iter(a.shape)
-    return shapes.reshape(
-        a, [1 if axis in new else next(extents) for axis in range(a.ndim + len(new))]
-    )
+@composite
+def expand_dims(a: Array, axis: Any = 0) -> Array:
+    new, extents = axis_numbers(axis, a.ndim + len(integers(axis))), iter(a.shape)
+    return shapes.reshape(a, [1 if i in new else next(extents) for i in range(a.ndim + len(new))])
 
 
-def expand_dims(a: Any, axis: Any) -> Any:
-    return _expand_dims(a, integers(axis))
-
-
-@operation(1)
-def _squeeze(a: Array, axis: Any) -> Array:
+@composite
+def squeeze(a: Array, axis: Any = None) -> Array:
     axes = [i for i in axis_numbers(axis, a.ndim) if axis is not None or a.shape[i] == 1]
-    if any(a.shape[i] != 1 for i in axes):
-        raise located(
-            ValueError, f"cannot squeeze axis {axis} of shape {a.shape}: its length is not 1."
-        )
+    problem = f"cannot squeeze axis {axis} of shape {a.shape}: its length is not 1."
+    require(all(a.shape[i] == 1 for i in axes), problem)
     return shapes.reshape(a, shapes.without(a.shape, axes))
 
 
-def squeeze(a: Any, axis: Any = None) -> Any:
-    return _squeeze(a, static_axis(axis))
+def _at_least(widened: Function) -> Function:
+    def widen(x: Array) -> Array:
+        return shapes.reshape(x, widened(x.shape))
+
+    def function(*arrays: Any) -> Any:
+        results = tuple(apply(widen, (x,)) for x in arrays)
+        return results[0] if len(results) == 1 else results
+
+    return function
+
+
+atleast_1d = _at_least(lambda shape: shape or (1,))
+atleast_2d = _at_least(lambda shape: (1,) * (2 - len(shape)) + shape)
+atleast_3d = _at_least(lambda s: s if len(s) > 2 else (1,) * (2 - len(s)) + s + (1,))
 
 
 def broadcast_to(array: Any, shape: Any) -> Any:
     return apply(shapes.broadcast, (array,), (integers(shape),))
 
 
-def _concatenate(*arguments: Any) -> Array:
-    *parts, axis = arguments
-    if not parts:
-        raise located(ValueError, "need at least one array to concatenate.")
+def _broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
+    shape = broadcast_shapes(*(x.shape for x in arrays))
+    return tuple(shapes.broadcast(x, shape) for x in arrays)
+
+
+def broadcast_arrays(*args: Any) -> Any:
+    return apply(_broadcast_arrays, args)
+
+
+@composite
+def concatenate(
+    arrays: WeakArrays,
+    axis: int | None = 0,
+    out: None = None,
+    *,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Array:
+    require(arrays, "need at least one array to concatenate.")
+    dtype = optional_dtype(dtype) or common_dtype(arrays)
+    parts = [cast_safely(x, dtype, casting) for x in arrays]
     if axis is None:
         parts, axis = [shapes.reshape(x, (x.size,)) for x in parts], 0
-    return shapes.concatenate(promoted(*parts), axis_number(axis, parts[0].ndim))
+    require(parts[0].ndim, "zero-dimensional arrays cannot be concatenated.")
+    return shapes.concatenate(parts, axis_number(axis, parts[0].ndim))
 
 
-def concatenate(arrays: Sequence[Any], /, axis: int | None = 0) -> Any:
-    return apply(_concatenate, list(arrays), (axis,))
+concat = concatenate
 
 
-def _stack(*arguments: Any) -> Array:
-    *parts, axis = arguments
-    if len({x.shape for x in parts}) != 1:
-        found = sorted({x.shape for x in parts})
-        raise located(ValueError, f"stack needs one or more arrays of the same shape, got {found}.")
-    return shapes.stack(promoted(*parts), axis_number(axis, parts[0].ndim + 1))
+@composite
+def stack(
+    arrays: Arrays,
+    axis: int = 0,
+    out: None = None,
+    *,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Array:
+    found = sorted({x.shape for x in arrays})
+    require(len(found) == 1, f"stack needs one or more arrays of the same shape, got {found}.")
+    dtype = optional_dtype(dtype) or common_dtype(arrays)
+    parts = [cast_safely(x, dtype, casting) for x in arrays]
+    return shapes.stack(parts, axis_number(axis, parts[0].ndim + 1))
 
 
-def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
-    return apply(_stack, list(arrays), (axis,))
+@composite
+def flip(m: Array, axis: Any = None) -> Array:
+    for each in axis_numbers(axis, m.ndim):
+        m = shapes.flip_axis(m, each)
+    return m
 
 
-@operation(1)
-def _flip(a: Array, axis: Any) -> Array:
-    for each in axis_numbers(axis, a.ndim):
-        a = shapes.flip_axis(a, each)
-    return a
+def fliplr(m: Any) -> Any:
+    return flip(m, 1)
 
 
-def flip(m: Any, axis: Any = None) -> Any:
-    return _flip(m, static_axis(axis))
+def flipud(m: Any) -> Any:
+    return flip(m, 0)
 
 
-@operation(1)
-def _roll(a: Array, shifts: Shape, axes: Shape | None) -> Array:
-    if axes is None:
-        return shapes.reshape(_roll(ravel(a), (sum(shifts),), (0,)), a.shape)
-    count = max(len(shifts), len(axes))
-    for shift, axis in zip(
-        shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True
-    ):
-        axis = axis_number(axis, a.ndim)
-        extent = a.shape[axis]
-        if extent and (shift := shift % extent):
-            tail, head = (
-                shapes.slice_axis(a, axis, *span)
-                for span in ((extent - shift, shift), (0, extent - shift))
-            )
-            a = shapes.concatenate([tail, head], axis)
+@composite
+def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Any:
+    require(len(axes) == 2, "`axes` must name two axes.")
+    first, second = axis_numbers(axes, m.ndim)
+    flipped = flip(m, ((), (second,), (first, second), (first,))[k % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
+
+
+def _roll_known(a: Array, shift: int, axis: int) -> Array:
+    extent = a.shape[axis]
+    cut = extent - shift % extent
+    if cut == extent:
+        return a
+    parts = [shapes.slice_axis(a, axis, cut, extent - cut), shapes.slice_axis(a, axis, 0, cut)]
+    return shapes.concatenate(parts, axis)
+
+
+def _roll_traced(a: Array, shift: Array, axis: int) -> Any:
+    extent = a.shape[axis]
+    sources = shapes.positions((extent,), 0) - shift.astype(np.int64) % extent
+    return a[(slice(None),) * axis + (sources,)]
+
+
+def _roll(a: Array, shift: Any, axis: Any, step: Function) -> Any:
+    if axis is None:
+        return shapes.reshape(_roll(ravel(a), shift, 0, step), a.shape)
+    shifts = shift if type(shift) is tuple else list(atleast_1d(shift))
+    axes = [axis_number(each, a.ndim) for each in integers(axis)]
+    for turn in range(*broadcast_shapes((len(shifts),), (len(axes),))):
+        a = step(a, shifts[turn % len(shifts)], axes[turn % len(axes)]) if a.size else a
     return a
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    return _roll(a, integers(shift), None if axis is None else integers(axis))
+    """Like `np.roll`. `shift` may be traced."""
+    axes = None if axis is None else integers(axis)
+    if holds_tracer(shift):
+        return apply(_roll, (a, shift), (axes, _roll_traced))
+    return apply(_roll, (a,), (integers(shift), axes, _roll_known))
 
 
-@operation(1)
 def _triangle(m: Array, k: int, lower: bool) -> Any:
+    require(m.ndim, "a triangle needs an array with at least one axis.")
     m = shapes.broadcast(m, m.shape * 2) if m.ndim == 1 else m
-    return select(diagonal_offsets(m) <= k if lower else diagonal_offsets(m) >= k, m, 0)
+    mask = np.tri(m.shape[-2], m.shape[-1], k - (not lower), bool)
+    return select(mask if lower else ~mask, m, 0)
 
 
-def tril(m: Any, k: int = 0) -> Any:
+@composite
+def tril(m: Array, k: int = 0) -> Any:
     return _triangle(m, k, True)
 
 
-def triu(m: Any, k: int = 0) -> Any:
+@composite
+def triu(m: Array, k: int = 0) -> Any:
     return _triangle(m, k, False)
 
 
-@operation(1)
-def _diagonal(a: Array, offset: int, axis1: int, axis2: int) -> Array:
+@composite
+def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     a = moveaxis(a, (axis1, axis2), (-2, -1))
     *lead, rows, columns = a.shape
     length = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
     start = offset if offset >= 0 else -offset * columns
-    return shapes.slice_axis(
-        shapes.reshape(a, (*lead, rows * columns)), len(lead), start, length, columns + 1
-    )
+    flat = shapes.reshape(a, (*lead, rows * columns))
+    return shapes.slice_axis(flat, len(lead), start, length, columns + 1)
 
 
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
-    return _diagonal(a, offset, axis1, axis2)
-
-
-@operation(1)
-def _diag(v: Array, k: int) -> Any:
+@composite
+def diag(v: Array, k: int = 0) -> Any:
     if v.ndim == 2:
         return diagonal(v, k)
-    if v.ndim != 1:
-        raise located(ValueError, f"diag needs a 1-d or 2-d array, not {v.type}.")
+    require(v.ndim == 1, f"diag needs a 1-d or 2-d array, not {v.type}.")
     side = len(v) + abs(k)
     zeros, start = filled(v.type.with_shape((side * side,)), 0), k if k >= 0 else -k * side
-    return shapes.reshape(
-        shapes.update_slice_p(zeros, v, start, steps=(side + 1,), mode="set"), (side, side)
+    flat = (
+        shapes.update_slice_p(zeros, v, start, steps=(side + 1,), mode="set") if len(v) else zeros
     )
+    return shapes.reshape(flat, (side, side))
 
 
-def diag(v: Any, k: int = 0) -> Any:
-    return _diag(v, k)
+@composite
+def diagflat(v: Array, k: int = 0) -> Any:
+    return diag(ravel(v), k)

@@ -10,7 +10,7 @@ from fgrad.core import tree
 from fgrad.core.array import Array, Tracer, with_weakness
 from fgrad.core.errors import TracedValueError, located
 from fgrad.core.operation import apply
-from fgrad.numpy import creation, indexing, manipulation, products, reductions, ufuncs
+from fgrad.numpy import creation, indexing, manipulation, products, reductions, sorting, ufuncs
 
 Function = Callable[..., Any]
 
@@ -26,10 +26,11 @@ _COMPARISONS = {
 }  # fmt: skip
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 _METHODS = {
-    reductions: "all any argmax argmin argsort cumprod cumsum max mean min prod std sum trace var",
+    reductions: "all any argmax argmin cumprod cumsum max mean min prod std sum trace var",
     manipulation: "diagonal ravel squeeze swapaxes",
     ufuncs: "clip conj conjugate",
     products: "dot",
+    sorting: "argsort",
     creation: "astype",
 }
 _SCALARS = (int, float, complex)

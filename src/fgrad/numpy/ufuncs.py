@@ -1,7 +1,7 @@
 """NumPy's elementwise functions: promotion and broadcasting around the primitives."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,16 @@ from fgrad.core.conversion import filled
 from fgrad.core.errors import located
 from fgrad.core.operation import apply, operation
 from fgrad.core.types import BOOL
-from fgrad.numpy.arguments import cast, promoted, promotion_key, reject
+from fgrad.numpy.arguments import (
+    cast,
+    check_placement,
+    optional_dtype,
+    promoted,
+    promotion_key,
+    reject,
+    require,
+)
+from fgrad.numpy.composite import Weak, composite
 from fgrad.primitives import arithmetic, elementwise
 from fgrad.primitives.elementwise import BY_UFUNC, convert, select
 
@@ -23,10 +32,11 @@ IMPLEMENTATIONS: dict[np.ufunc, Function] = {}
 OPERATIONS: dict[np.ufunc, Function] = {}
 
 
-def loop_operands(original: np.ufunc, operands: tuple[Array, ...]) -> list[Array]:
+def loop_operands(original: np.ufunc, operands: Sequence[Array], **options: Any) -> list[Array]:
     """The operands in the dtypes that the ufunc itself would compute in."""
+    keys = (*map(promotion_key, operands), *[None] * original.nout)
     try:
-        dtypes = original.resolve_dtypes((*map(promotion_key, operands), *[None] * original.nout))
+        dtypes = original.resolve_dtypes(keys, **options)
     except TypeError as error:
         listed = ", ".join(str(x.dtype) for x in operands)
         raise located(TypeError, f"{original.__name__} does not take ({listed}): {error}") from None
@@ -35,21 +45,14 @@ def loop_operands(original: np.ufunc, operands: tuple[Array, ...]) -> list[Array
 
 def ufunc(original: np.ufunc, body: Function | None = None, *, promote: bool = True) -> Function:
     """fgrad's version of a ufunc. `body` gets promoted operands; by default it is the primitive."""
-    compute = body or BY_UFUNC[original]
+    compute, count = body or BY_UFUNC[original], original.nin
 
     def traced(*operands: Array) -> Any:
         return compute(*(loop_operands(original, operands) if promote else operands))
 
-    def function(*operands: Any, dtype: Any = None, **options: Any) -> Any:
-        if len(operands) != original.nin:
-            raise located(
-                TypeError,
-                f"{original.__name__} takes {original.nin} array(s), not {len(operands)}.",
-            )
-        if options:
-            reject(original.__name__, **options)
-        if dtype is not None:
-            return apply(_in_dtype, operands, (traced, np.dtype(dtype)))
+    def function(*operands: Any, **options: Any) -> Any:
+        if options or len(operands) != count:
+            return _with_options(original, traced, *operands, **options)
         return apply(traced, operands)
 
     function.__name__ = function.__qualname__ = original.__name__
@@ -58,9 +61,31 @@ def ufunc(original: np.ufunc, body: Function | None = None, *, promote: bool = T
     return function
 
 
+def _with_options(
+    original: np.ufunc,
+    traced: Function,
+    *operands: Any,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    order: Any = None,
+    where: Any = True,
+    **others: Any,
+) -> Any:
+    name = original.__name__
+    if where is not True:
+        advice = f"Write where(condition, {name}(...), otherwise): its derivative is safe too."
+        raise located(TypeError, f"fgrad's {name} does not support `where`.", advice)
+    reject(name, **others)
+    check_placement(order)
+    problem = f"{name} takes {original.nin} array(s), not {len(operands)}."
+    require(len(operands) == original.nin, problem, TypeError)
+    return apply(_in_dtype, operands, (original, traced, optional_dtype(dtype), casting))
+
+
 def _in_dtype(*arguments: Any) -> Any:
-    *operands, traced, dtype = arguments
-    return traced(*[cast(x, dtype) for x in operands])
+    *operands, original, traced, dtype, casting = arguments
+    signature = (None,) * original.nin + (dtype,) * original.nout
+    return traced(*loop_operands(original, operands, signature=signature, casting=casting))
 
 
 def _comparison(original: np.ufunc) -> Function:
@@ -134,6 +159,10 @@ _general_power = ufunc(np.power)
 
 abs = absolute
 true_divide, mod, conj = divide, remainder, conjugate
+asin, acos, atan, atan2 = arcsin, arccos, arctan, arctan2
+asinh, acosh, atanh = arcsinh, arccosh, arctanh
+bitwise_not = bitwise_invert = invert
+bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
 
 
 def _constant_power(x: Array, exponent: float, kind: type) -> Any:
@@ -154,7 +183,7 @@ def power(x: Any, y: Any, /, **options: Any) -> Any:
     return _general_power(x, y, **options)
 
 
-IMPLEMENTATIONS[np.power] = power
+IMPLEMENTATIONS[np.power] = pow = power
 
 
 @operation(3)
@@ -180,7 +209,28 @@ def imag(x: Array, /) -> Any:
     return elementwise.imag(x) if x.dtype.kind == "c" else filled(x.type.strong, 0)
 
 
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    lower, upper = (a_min if min is None else min), (a_max if max is None else max)
-    a = positive(a) if lower is None else maximum(a, lower)
+@composite
+def _clip(a: Array, lower: Weak | None = None, upper: Weak | None = None) -> Any:
+    a = a if lower is None else maximum(a, lower)
     return a if upper is None else minimum(a, upper)
+
+
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: None = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    if out is not None:
+        reject("clip", out=out)
+    if min is not None or max is not None:
+        require(a_min is None and a_max is None, "give a_min and a_max, or min and max, not both.")
+        a_min, a_max = min, max
+    dtype = getattr(a, "dtype", BOOL)
+    if dtype.kind in "iu":  # A Python integer that the dtype cannot reach is no bound.
+        a_min = None if type(a_min) is int and a_min <= np.iinfo(dtype).min else a_min
+        a_max = None if type(a_max) is int and a_max >= np.iinfo(dtype).max else a_max
+    return _clip(a, a_min, a_max)

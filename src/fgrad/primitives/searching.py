@@ -1,0 +1,108 @@
+"""Searching sorted arrays, partial sorting, and checks of values.
+
+All work along the last axis. Composed from other primitives, each would cost a full sort or more.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fgrad.core.array import Array
+from fgrad.core.errors import located
+from fgrad.core.primitive import Primitive
+from fgrad.core.types import INT64
+from fgrad.primitives.elementwise import convert, elementwise, select
+from fgrad.primitives.indexing import take_along_axis
+from fgrad.primitives.reductions import argsort_p
+from fgrad.primitives.shapes import all_mapped, batch_leading_axes, expand, reduce_sum
+
+# Up to this many ranks, comparing each with every element is cheaper than an argsort.
+_FEW_RANKS = 8
+
+
+def _searchsorted(table: Any, values: Any, side: Any) -> Any:
+    if table.ndim == 1:
+        return table.searchsorted(values, side).astype(INT64, copy=False)
+    places = np.empty(values.shape, INT64)
+    for row in np.ndindex(table.shape[:-1]):
+        places[row] = table[row].searchsorted(values[row], side)
+    return places
+
+
+def _searchsorted_batch(mapped: Sequence[bool], table: Array, values: Array, side: str) -> Any:
+    if not mapped[0] and table.ndim == 1:
+        return searchsorted_p(table, values, side=side)
+    return searchsorted_p(*all_mapped(mapped, [table, values]), side=side)
+
+
+# (..., n), (..., *any) -> (..., *any)
+searchsorted_p: Primitive = Primitive(
+    "searchsorted",
+    infer=lambda table, values, side: values.with_dtype(INT64),
+    numpy=_searchsorted,
+    batch=_searchsorted_batch,
+    fresh=True,
+)
+
+argpartition_p: Primitive = Primitive(
+    "argpartition",
+    infer=lambda x, ranks: x.with_dtype(INT64),
+    numpy=lambda x, ranks: np.argpartition(x, ranks).astype(INT64, copy=False),
+    batch=batch_leading_axes(lambda: argpartition_p),
+    fresh=True,
+)
+
+
+def _partition_jvp(operands: Sequence[Array], tangents: Sequence[Array], ranks: Any) -> Any:
+    """NumPy's partition and argpartition may order the elements differently, so this matches
+    each result with its source through their common sorted order."""
+    (x,), last = operands, operands[0].ndim - 1
+    out = partition_p(x, ranks=ranks)
+    places = argsort_p(argsort_p(out, axis=last), axis=last)
+    sources = take_along_axis(argsort_p(x, axis=last), places, last)
+    return [out], [take_along_axis(tangents[0], sources, last)]
+
+
+partition_p: Primitive = Primitive(
+    "partition",
+    infer=lambda x, ranks: x,
+    numpy=lambda x, ranks: np.partition(x, ranks),
+    joint_jvp=_partition_jvp,
+    batch=batch_leading_axes(lambda: partition_p),
+    fresh=True,
+)
+
+
+def _order_statistic_jvp(tangents: Sequence[Any], out: Array, x: Array, ranks: Array) -> Any:
+    last = x.ndim - 1
+    if ranks.shape[last] > _FEW_RANKS:
+        sources = take_along_axis(argsort_p(x, axis=last), ranks, last)
+        return take_along_axis(tangents[0], sources, last)
+    # As for max, the elements that tie for a rank share its slope evenly.
+    pairs = (*ranks.shape, x.shape[last])
+    tied = expand(x, [last], pairs) == expand(out, [last + 1], pairs)
+    shares = reduce_sum(select(tied, expand(tangents[0], [last], pairs), 0), [last + 1])
+    ties = reduce_sum(convert(tied, INT64), [last + 1])
+    return shares / convert(select(ties == 0, 1, ties), x.dtype)
+
+
+# (..., n), (..., m) -> (..., m): the elements that sorting would put at these places.
+order_statistic: Primitive = Primitive(
+    "order_statistic",
+    infer=lambda x, ranks: x.with_shape(ranks.shape),
+    numpy=lambda x, ranks: np.take_along_axis(np.sort(x), ranks, -1),
+    jvp=_order_statistic_jvp,
+    batch=batch_leading_axes(lambda: order_statistic),
+    fresh=True,
+)
+
+
+def _checked(valid: Any, x: Any, problem: str) -> Any:
+    if not valid.all():
+        raise located(ValueError, problem)
+    return x
+
+
+# (valid, x) -> x, or a ValueError if any element is not valid.
+checked = elementwise("checked", _checked, None, lambda dx, *_, problem: dx, may_fail=True)
