@@ -149,7 +149,7 @@ positive = ufunc(np.positive, lambda x: x)
 fabs = ufunc(np.fabs, arithmetic.absolute)
 conjugate = ufunc(np.conjugate, elementwise.conjugate)
 square = ufunc(np.square, lambda x: arithmetic.small_power(x, exponent=2))
-reciprocal = ufunc(np.reciprocal, lambda x: convert(1 / x, x.dtype))
+reciprocal = ufunc(np.reciprocal, lambda x: arithmetic.divide(1, x) if x.type.inexact else convert(1 / x, x.dtype))
 isnan = ufunc(np.isnan, _parts(lambda x: x != x, arithmetic.bitwise_or, False))
 isinf = ufunc(np.isinf, _parts(lambda x: absolute(x) == math.inf, arithmetic.bitwise_or, False))
 isfinite = ufunc(
@@ -169,10 +169,10 @@ def _constant_power(x: Array, exponent: float, kind: type) -> Any:
     x = cast(x, np.power.resolve_dtypes((promotion_key(x), kind, None))[0])
     if exponent == 0.5:
         return arithmetic.sqrt(x)
-    if exponent == -1 and not x.type.inexact:
+    if exponent == -1 and not x.type.inexact and x.size:
         raise located(ValueError, "Integers to negative integer powers are not allowed.")
     if exponent == -1:
-        return arithmetic.divide(1, x)
+        return reciprocal(x)
     return x if exponent == 1 else arithmetic.small_power(x, exponent=int(exponent))
 
 
