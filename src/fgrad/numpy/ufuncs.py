@@ -149,7 +149,9 @@ positive = ufunc(np.positive, lambda x: x)
 fabs = ufunc(np.fabs, arithmetic.absolute)
 conjugate = ufunc(np.conjugate, elementwise.conjugate)
 square = ufunc(np.square, lambda x: arithmetic.small_power(x, exponent=2))
-reciprocal = ufunc(np.reciprocal, lambda x: arithmetic.divide(1, x) if x.type.inexact else convert(1 / x, x.dtype))
+reciprocal = ufunc(
+    np.reciprocal, lambda x: arithmetic.divide(1, x) if x.type.inexact else convert(1 / x, x.dtype)
+)
 isnan = ufunc(np.isnan, _parts(lambda x: x != x, arithmetic.bitwise_or, False))
 isinf = ufunc(np.isinf, _parts(lambda x: absolute(x) == math.inf, arithmetic.bitwise_or, False))
 isfinite = ufunc(
