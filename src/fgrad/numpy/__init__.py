@@ -13,7 +13,7 @@ from numpy import (
 )
 
 from fgrad.core.array import Array as ndarray
-from fgrad.numpy import linalg, methods
+from fgrad.numpy import fft, linalg, methods
 from fgrad.numpy.assembly import (
     append, apply_along_axis, apply_over_axes, array_split, block, column_stack, delete, dsplit,
     dstack, hsplit, hstack, insert, repeat, resize, row_stack, split, tile, trim_zeros, unstack,

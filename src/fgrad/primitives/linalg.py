@@ -1,21 +1,37 @@
-"""Factorizations and solves, on stacks of matrices whose leading axes already agree."""
+"""Solves and Cholesky factors, on stacks of matrices whose leading axes already agree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled
-from fgrad.core.primitive import Linear, Primitive
+from fgrad.core.primitive import Linear, Primitive, Rule
 from fgrad.core.types import ArrayType, real_dtype
 from fgrad.primitives.arithmetic import not_linear
 from fgrad.primitives.contraction import contract, matrix_product
-from fgrad.primitives.elementwise import conjugate, convert, imag, make_complex, select
-from fgrad.primitives.shapes import batch_leading_axes, broadcast, positions, transpose
+from fgrad.primitives.elementwise import (
+    accumulate,
+    conjugate,
+    convert,
+    imag,
+    make_complex,
+    select,
+)
+from fgrad.primitives.shapes import (
+    batch_leading_axes,
+    broadcast,
+    move_axis,
+    positions,
+    reshape,
+    transpose,
+)
 
 # Up to this size LAPACK substitutes; above it, matrix products do most of the work.
-_SUBSTITUTION_BLOCK = 48
+_SUBSTITUTION_BLOCK = 32
+_UPPER = np.tri(_SUBSTITUTION_BLOCK, dtype=bool).T
 
 
 def matrix_transpose(x: Array) -> Array:
@@ -24,6 +40,25 @@ def matrix_transpose(x: Array) -> Array:
 
 def adjoint(x: Array) -> Array:
     return conjugate(matrix_transpose(x))
+
+
+def hermitian_part(x: Array) -> Array:
+    halved: Array = (x + adjoint(x)) * 0.5
+    return halved
+
+
+def as_row(x: Array) -> Array:
+    """Vectors as matrices of one row. Multiplying by one scales a matrix's columns."""
+    return reshape(x, (*x.shape[:-1], 1, x.shape[-1]))
+
+
+def as_column(x: Array) -> Array:
+    return reshape(x, (*x.shape, 1))
+
+
+def per_matrix(x: Array) -> Array:
+    """One number for each matrix, in a shape that broadcasts against the stack."""
+    return reshape(x, (*x.shape, 1, 1))
 
 
 def diagonal_offsets(x: Array) -> Array:
@@ -41,6 +76,51 @@ def identity_like(x: Array) -> Array:
     return broadcast(convert(diagonal_offsets(x) == 0, x.dtype), x.shape)
 
 
+# The first operand's value, with the second operand's derivative.
+with_tangent_of: Primitive = Primitive(
+    "with_tangent_of",
+    infer=lambda x, y: x,
+    numpy=lambda x, y: x,
+    jvp=lambda tangents, out, x, y: tangents[1],
+    batch=batch_leading_axes(lambda: with_tangent_of),
+)
+
+
+def column_products(x: Array, y: Array) -> Array:
+    """The diagonal of `x.T @ y`."""
+    batch = range(x.ndim - 2)
+    return contract(x, y, [*batch, "i", "j"], [*batch, "i", "j"], [*batch, "j"])
+
+
+def trace_of_product(x: Array, y: Array) -> Array:
+    batch = range(x.ndim - 2)
+    return contract(x, y, [*batch, "i", "j"], [*batch, "j", "i"], batch)
+
+
+def matrix_primitive(name: str, **rules: Any) -> Primitive:
+    """A primitive that treats each matrix of a stack alone, and that LAPACK may refuse."""
+    defaults = {"batch": batch_leading_axes(lambda: primitive), "masks": 2, "may_fail": True}
+    primitive: Primitive = Primitive(name, **{**defaults, "fresh": True, **rules})
+    return primitive
+
+
+def solve_as_columns(solver: Callable[[Array], Array], b: Array) -> Array:
+    """Solve along the first axis of `b` by setting its right sides side by side, so that the
+    matrix is factorized only once."""
+    beside = move_axis(b, 0, b.ndim - 1)
+    x = solver(reshape(beside, (*beside.shape[:-2], b.shape[-1] * len(b))))
+    return move_axis(reshape(x, x.shape[:-1] + beside.shape[-2:]), x.ndim - 1, 0)
+
+
+def batch_system(primitive: Callable[[], Primitive]) -> Rule:
+    def batch(mapped: Sequence[bool], a: Array, b: Array, **params: Any) -> Any:
+        if mapped[0]:
+            return batch_leading_axes(primitive)(mapped, a, b, **params)
+        return solve_as_columns(lambda columns: primitive()(a, columns, **params), b)
+
+    return batch
+
+
 def _solve_tangent(da: Array | None, db: Array | None, out: Array) -> Array:
     """The right-hand side whose solution is the tangent of `out`."""
     if da is None:
@@ -56,35 +136,45 @@ def _transposed_system(a: Any) -> Array:
     return matrix_transpose(a)
 
 
-solve: Primitive = Primitive(
+solve: Primitive = matrix_primitive(
     "solve",
     infer=lambda a, b: b,
     numpy=np.linalg.solve,
-    jvp=lambda tangents, out, a, b: solve(a, _solve_tangent(*tangents, out)),
+    jvp=lambda tangents, out, a, b: solve(a, _solve_tangent(tangents[0], tangents[1], out)),
     transpose=lambda cotangent, a, b: [None, solve(_transposed_system(a), cotangent)],
-    batch=batch_leading_axes(lambda: solve),
-    masks=2,
-    fresh=True,
-    may_fail=True,
+    batch=batch_system(lambda: solve),
 )
 
 
-def _back_substitute(a: Any, b: Any) -> Any:
+def inverse(a: Array, singular: Array | None = None) -> Array:
+    """The inverses. Those of the matrices marked `singular` are NaN instead of an error."""
+    if singular is None:
+        inverted: Array = solve(a, identity_like(a))
+        return inverted
+    singular = per_matrix(singular)
+    inverted = select(singular, np.nan, inverse(select(singular, identity_like(a), a)))
+    return inverted
+
+
+def _substitute(a: Any, x: Any, lower: bool) -> None:
+    """Overwrite the right-hand sides with the solution."""
     size = a.shape[-1]
     if size <= _SUBSTITUTION_BLOCK:
+        if lower:
+            a, x = a[..., ::-1, ::-1], x[..., ::-1, :]
         # An upper triangle needs no elimination, so this is plain back substitution.
-        return np.linalg.solve(np.triu(a), b)
-    half = size // 2
-    bottom = _back_substitute(a[..., half:, half:], b[..., half:, :])
-    top = _back_substitute(a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ bottom)
-    return np.concatenate([top, bottom], axis=-2)
+        x[...] = np.linalg.solve(np.where(_UPPER[:size, :size], a, 0), x)
+        return
+    first, second = (slice(size // 2), slice(size // 2, size))[:: 1 if lower else -1]
+    _substitute(a[..., first, first], x[..., first, :], lower)
+    x[..., second, :] -= a[..., second, first] @ x[..., first, :]
+    _substitute(a[..., second, second], x[..., second, :], lower)
 
 
 def _solve_triangular(a: Any, b: Any, lower: bool) -> Any:
-    if not lower:
-        return _back_substitute(a, b)
-    flipped = _back_substitute(np.ascontiguousarray(a[..., ::-1, ::-1]), b[..., ::-1, :])
-    return np.ascontiguousarray(flipped[..., ::-1, :])
+    x = np.array(b, order="C")
+    _substitute(a, x, lower)
+    return x
 
 
 def _solve_triangular_jvp(
@@ -96,7 +186,7 @@ def _solve_triangular_jvp(
 
 
 # Reads only one triangle of its matrix.
-solve_triangular: Primitive = Primitive(
+solve_triangular: Primitive = matrix_primitive(
     "solve_triangular",
     infer=lambda a, b, lower: b,
     numpy=_solve_triangular,
@@ -105,31 +195,21 @@ solve_triangular: Primitive = Primitive(
         None,
         solve_triangular(_transposed_system(a), cotangent, lower=not lower),
     ],
-    batch=batch_leading_axes(lambda: solve_triangular),
-    masks=2,
-    fresh=True,
-    may_fail=True,
+    batch=batch_system(lambda: solve_triangular),
 )
 
 
 def _cholesky_jvp(tangents: Sequence[Array], factor: Array, a: Array) -> Array:
     """With a = L L', dL = L phi(inv(L) da inv(L)'), where phi keeps the lower triangle and halves
     the diagonal. The tangent is made Hermitian first, so gradients are symmetric, as JAX's are."""
-    da = (tangents[0] + adjoint(tangents[0])) * 0.5
-    half = solve_triangular(factor, da, lower=True)
+    half = solve_triangular(factor, hermitian_part(tangents[0]), lower=True)
     whole = solve_triangular(factor, adjoint(half), lower=True)
     halved = select(diagonal_offsets(a) == 0, whole * 0.5, whole)
     return matrix_product(factor, triangle(halved, lower=True))
 
 
-cholesky: Primitive = Primitive(
-    "cholesky",
-    infer=lambda a: a,
-    numpy=np.linalg.cholesky,
-    jvp=_cholesky_jvp,
-    batch=batch_leading_axes(lambda: cholesky),
-    fresh=True,
-    may_fail=True,
+cholesky = matrix_primitive(
+    "cholesky", infer=lambda a: a, numpy=np.linalg.cholesky, jvp=_cholesky_jvp
 )
 
 
@@ -139,21 +219,49 @@ def _slogdet_types(a: ArrayType) -> list[ArrayType]:
 
 
 def _slogdet_jvp(tangents: Sequence[Array], outputs: Sequence[Array], a: Array) -> list[Any]:
-    batch = range(a.ndim - 2)
-    inverse = solve(a, identity_like(a))
-    trace = contract(inverse, tangents[0], [*batch, "i", "j"], [*batch, "j", "i"], batch)
+    trace = trace_of_product(inverse(a, singular=outputs[0] == 0), tangents[0])
     if a.dtype.kind != "c":
         return [None, trace]
     turn = make_complex(filled(outputs[1].type, 0), imag(trace))
     return [outputs[0] * turn, convert(trace, outputs[1].dtype)]
 
 
-slogdet: Primitive = Primitive(
+slogdet = matrix_primitive(
     "slogdet",
     infer=_slogdet_types,
     numpy=np.linalg.slogdet,
     jvp=_slogdet_jvp,
-    batch=batch_leading_axes(lambda: slogdet),
     multiple_outputs=True,
-    fresh=True,
+    may_fail=False,
 )
+
+
+def with_derivatives(name: str, numpy: Rule, **rules: Any) -> Primitive:
+    """A matrix function `f(a)`, which with more operands is its derivative in those directions.
+
+    `f(a).T` must be the gradient of a scalar function, as it is for the adjugate and for any power
+    series. Then `trace(x @ f(a, *directions))` is symmetric in `x` and the directions, so every
+    derivative in either mode is this same primitive.
+    """
+
+    def jvp(tangents: Sequence[Any], _: Array, a: Array, *directions: Array, **params: Any) -> Any:
+        da, *changes = tangents
+        shares = [] if da is None else [primitive(a, *directions, da, **params)]
+        shares += [
+            primitive(a, *directions[:place], change, *directions[place + 1 :], **params)
+            for place, change in enumerate(changes)
+            if change is not None
+        ]
+        return reduce(accumulate, shares)
+
+    def transposed(cotangent: Array, a: Any, *directions: Any, **params: Any) -> list[Any]:
+        known = [x for x in directions if not isinstance(x, Linear)]
+        if isinstance(a, Linear) or len(known) != len(directions) - 1:
+            raise not_linear(name)
+        share = matrix_transpose(primitive(a, *known, matrix_transpose(cotangent), **params))
+        return [None, *[share] * len(directions)]
+
+    primitive = matrix_primitive(
+        name, infer=lambda a, *_, **__: a, numpy=numpy, jvp=jvp, transpose=transposed, **rules
+    )
+    return primitive

@@ -5,7 +5,7 @@ from typing import Any
 from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.core.operation import operation
-from fgrad.numpy.linalg import solve_with, square_matrices
+from fgrad.numpy.linalg.operands import solve_with, square_matrices
 from fgrad.primitives import linalg
 from fgrad.primitives.elementwise import select
 
@@ -21,7 +21,9 @@ def _solve_triangular(a: Array, b: Array, trans: Any, lower: bool, unit_diagonal
         a, lower = linalg.adjoint(a) if trans in (2, "C") else linalg.matrix_transpose(a), not lower
     if unit_diagonal:
         a = select(linalg.diagonal_offsets(a) == 0, 1, a)
-    return solve_with(linalg.solve_triangular, a, b, lower=lower)
+    return solve_with(
+        "solve_triangular", lambda *system: linalg.solve_triangular(*system, lower=lower), a, b
+    )
 
 
 def solve_triangular(
