@@ -33,7 +33,7 @@ ROWS = [
     ),
     row("pinv", matrix("b m n")).but(shortest=1),
     row("pinv", matrix("m n"), rtol=0.7).but(shortest=1),
-    row("pinv", matrix(), hermitian=True).but(call=hermitian),
+    row("pinv", matrix(), hermitian=True).but(call=hermitian, shortest=1),
     row("lstsq", matrix("m n"), general("m k")).but(shortest=1),
     row("lstsq", matrix("5 3"), general("5")).but(large=0),
     row("cholesky", matrix("b n n")).but(call=hermitian),

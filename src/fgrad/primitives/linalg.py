@@ -109,7 +109,7 @@ def solve_as_columns(solver: Callable[[Array], Array], b: Array) -> Array:
     matrix is factorized only once."""
     beside = move_axis(b, 0, b.ndim - 1)
     x = solver(reshape(beside, (*beside.shape[:-2], b.shape[-1] * len(b))))
-    return move_axis(reshape(x, x.shape[:-1] + beside.shape[-2:]), x.ndim - 1, 0)
+    return move_axis(reshape(x, x.shape[:-1] + beside.shape[-2:]), x.ndim, 0)
 
 
 def batch_system(primitive: Callable[[], Primitive]) -> Rule:
