@@ -40,6 +40,10 @@ def normal(rng, shape, dtype):
     return values + 1j * rng.standard_normal(shape) if dtype.kind == "c" else values
 
 
+def rising(rng, shape, dtype):
+    return np.cumsum(rng.uniform(0.5, 1.5, shape) + (dtype.kind != "f"), -1) - 2
+
+
 @dataclass(frozen=True)
 class Data:
     """An array argument.

@@ -18,7 +18,7 @@ from fgrad.numpy.arguments import (
     require,
     value_for_shape,
 )
-from fgrad.numpy.composite import Arrays, Function, composite
+from fgrad.numpy.composite import Arrays, composite
 from fgrad.numpy.creation import array, asarray
 from fgrad.numpy.manipulation import (
     atleast_1d,
@@ -28,7 +28,6 @@ from fgrad.numpy.manipulation import (
     concatenate,
     moveaxis,
     ravel,
-    stack,
 )
 from fgrad.numpy.reductions import cumsum
 from fgrad.numpy.selection import take
@@ -241,25 +240,3 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
         start, stop = (int(kept[0]), int(kept[-1]) + 1) if kept.size else (0, 0)
         key[each] = slice(start if "f" in trim else 0, stop if "b" in trim or not stop else None)
     return x[tuple(key)]
-
-
-def apply_along_axis(func1d: Function, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    """Like NumPy's. It calls `func1d` on each line in turn; `vmap` is faster where it applies."""
-    arr = operand(arr)
-    axis = axis_number(axis, arr.ndim)
-    lines = moveaxis(arr, axis, -1)
-    outer = lines.shape[:-1]
-    require(all(outer), "apply_along_axis needs at least one line to apply the function to.")
-    results = stack([func1d(lines[place], *args, **kwargs) for place in np.ndindex(outer)])
-    inner = range(len(outer), len(outer) + results.ndim - 1)
-    results = results.reshape(outer + results.shape[1:])
-    return moveaxis(results, inner, range(axis, axis + len(inner)))
-
-
-def apply_over_axes(func: Function, a: Any, axes: Any) -> Any:
-    a = operand(a)
-    for axis in [axis_number(each, a.ndim) for each in integers(axes)]:
-        result = operand(func(a, axis))
-        require(a.ndim - result.ndim in (0, 1), "the function must keep or remove only its axis.")
-        a = result if result.ndim == a.ndim else result[(slice(None),) * axis + (None,)]
-    return a

@@ -76,7 +76,7 @@ def composite(body: Function) -> Function:
                 layout.append(name)
             elif name in lists:
                 before = len(operands)
-                operands += value
+                operands.extend(value)
                 layout.append((name, len(operands) - before))
             elif type(value) in _HASHABLE:
                 layout.append((name, value))

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fgrad.core.array import Array, Tracer
-from fgrad.core.conversion import borrow
+from fgrad.core.conversion import as_array, borrow, filled
 from fgrad.core.errors import located
 from fgrad.core.operation import apply, holds_tracer
-from fgrad.core.types import INT64, Shape
-from fgrad.numpy.arguments import cast, operand
+from fgrad.core.types import BOOL, INT64, Shape
+from fgrad.numpy.arguments import cast, operand, require
 from fgrad.primitives import shapes
-from fgrad.primitives.elementwise import BY_UFUNC, convert, select
+from fgrad.primitives.elementwise import BY_UFUNC, convert, select, where
 from fgrad.primitives.indexing import SCATTER_UFUNCS, gather, scatter
 
 # A pattern has one entry for each axis: INDEX, or a slice's (size, step); and None for a new axis.
@@ -219,10 +219,21 @@ def _is_basic(key: Any) -> bool:
     )
 
 
+def _is_known_mask(key: Any) -> bool:
+    return type(key) in (Array, np.ndarray) and key.dtype == BOOL
+
+
+def _write_masked(x: Array, values: Array, mask: Array, mode: str) -> Any:
+    """One value for every selected row needs no count of them, so the mask may be traced."""
+    require(mask.shape == x.shape[: mask.ndim], f"{mask.type} does not fit {x.type}.", IndexError)
+    written = _write(x, values, *[as_array(0)] * x.ndim, _parse(x.shape, ...)[0], mode)
+    return where(shapes.expand(mask, range(mask.ndim, x.ndim), x.shape), written, x)
+
+
 def get_item(x: Array, key: Any) -> Any:
-    if type(x) is Array and _is_basic(key):
+    if type(x) is Array and (_is_basic(key) or _is_known_mask(key)):
         try:
-            return borrow(x.value[key])
+            return borrow(x.value[key.value if type(key) is Array else key])
         except IndexError:
             pass  # The general path raises it again, with the user's line.
     parsed, operands = _parse(x.shape, key)
@@ -250,7 +261,11 @@ class At:
         return At(self.array, key)
 
     def _update(self, values: Any, mode: str) -> Any:
-        parsed, operands = _parse(self.array.shape, self.key)
+        key = self.key
+        is_mask = isinstance(key, (Array, np.ndarray)) and key.dtype == BOOL
+        if is_mask and np.ndim(values) <= self.array.ndim - key.ndim:
+            return apply(_write_masked, (self.array, values, key), (mode,))
+        parsed, operands = _parse(self.array.shape, key)
         return apply(_write, (self.array, values, *operands), (parsed, mode))
 
     def get(self) -> Any:
@@ -267,6 +282,12 @@ class At:
 
     def multiply(self, values: Any) -> Any:
         return self._update(values, "multiply")
+
+    def divide(self, values: Any) -> Any:
+        return self.array / At(filled(self.array.type, 1), self.key).multiply(values)
+
+    def power(self, values: Any) -> Any:
+        return self.array ** At(filled(self.array.type, 1), self.key).multiply(values)
 
     def min(self, values: Any) -> Any:
         return self._update(values, "minimum")

@@ -10,7 +10,7 @@ from fgrad.core import tree
 from fgrad.core.array import Array, Tracer, with_weakness
 from fgrad.core.errors import TracedValueError, located
 from fgrad.core.operation import apply
-from fgrad.numpy import creation, indexing, manipulation, products, reductions, sorting, ufuncs
+from fgrad.numpy import creation, indexing, manipulation, mapping, protocols, ufunc_methods, ufuncs
 
 Function = Callable[..., Any]
 
@@ -25,14 +25,9 @@ _COMPARISONS = {
     "gt": np.greater, "ge": np.greater_equal,
 }  # fmt: skip
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
-_METHODS = {
-    reductions: "all any argmax argmin cumprod cumsum max mean min prod std sum trace var",
-    manipulation: "diagonal ravel squeeze swapaxes",
-    ufuncs: "clip conj conjugate",
-    products: "dot",
-    sorting: "argsort",
-    creation: "astype",
-}
+_METHODS = """all any argmax argmin argpartition argsort astype choose clip conj conjugate copy
+    cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round searchsorted squeeze
+    std sum swapaxes take trace var"""
 _SCALARS = (int, float, complex)
 _ARRAY_LIKE = (Array, *_SCALARS, np.ndarray, np.generic, list, tuple, range)
 
@@ -88,8 +83,9 @@ def _array_ufunc(self: Array, original: np.ufunc, method: str, /, *args: Any, **
     if original not in ufuncs.IMPLEMENTATIONS and not hasattr(np, original.__name__):
         importlib.import_module("fgrad.scipy.special")  # It registers SciPy's ufuncs.
     function = ufuncs.IMPLEMENTATIONS.get(original)
-    function = function if method == "__call__" else getattr(function, method, None)
-    if function is not None and not kwargs:
+    if function is not None and method != "__call__":
+        function = ufunc_methods.methods_of(original).get(method)
+    if function is not None and not kwargs and method != "at":
         return function(*args)
     if not _is_traced((args, kwargs)):
         return _on_numpy_values(getattr(original, method), args, kwargs)
@@ -112,6 +108,8 @@ def _array_function(self: Array, original: Function, types: Any, args: Any, kwar
         return (
             result.copy() if type(result) is np.ndarray and not result.flags.writeable else result
         )
+    if original is np.lib.stride_tricks.sliding_window_view:
+        return mapping.sliding_window_view(*args, **kwargs)
     namespace: Any = importlib.import_module("fgrad")
     for name in (*original.__module__.split("."), original.__name__):
         namespace = getattr(namespace, name, None)
@@ -128,30 +126,28 @@ def _one_or_many(function: Function) -> Function:
 
 
 def attach() -> None:
+    namespace = importlib.import_module("fgrad.numpy")
+    for original, function in ufuncs.IMPLEMENTATIONS.items():
+        vars(function).update(ufunc_methods.methods_of(original))
     members: dict[str, Any] = {
         **{f"__{name}__": _binary(each) for name, each in {**_OPERATORS, **_COMPARISONS}.items()},
         **{f"__r{name}__": _binary(each, reflected=True) for name, each in _OPERATORS.items()},
         **{f"__{name}__": _unary(each) for name, each in _UNARY.items()},
-        **{
-            name: getattr(module, name)
-            for module, names in _METHODS.items()
-            for name in names.split()
-        },
+        **{name: getattr(namespace, name) for name in _METHODS.split()},
+        **protocols.MEMBERS,
         "__pow__": _power,
-        "__divmod__": lambda self, other: (self // other, self % other),
         "__getitem__": indexing.get_item,
         "__setitem__": indexing.set_item,
         "__array_ufunc__": _array_ufunc,
         "__array_function__": _array_function,
         "at": property(indexing.At),
         "T": property(manipulation.transpose),
-        "mT": property(lambda self: manipulation.swapaxes(self, -1, -2)),
+        "mT": property(manipulation.matrix_transpose),
         "real": property(ufuncs.real),
         "imag": property(ufuncs.imag),
         "reshape": _one_or_many(manipulation.reshape),
         "transpose": _one_or_many(manipulation.transpose),
         "flatten": manipulation.ravel,
-        "copy": lambda self: self,
         "stack_nested": staticmethod(creation.stack_nested),
     }
     for name, member in members.items():

@@ -1,7 +1,7 @@
 """Matrix and tensor products, all of which are `contract`."""
 
 import itertools
-import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,15 +9,18 @@ import numpy as np
 
 from fgrad.core.array import Array
 from fgrad.core.errors import located
-from fgrad.core.operation import apply, operation
-from fgrad.numpy.arguments import axis_numbers, integers, promoted
-from fgrad.numpy.manipulation import diagonal, ravel
-from fgrad.numpy.ufuncs import ufunc
+from fgrad.core.operation import operation
+from fgrad.numpy.arguments import axis_numbers, integers, promoted, reject, require
+from fgrad.numpy.composite import composite
+from fgrad.numpy.manipulation import diagonal, moveaxis, ravel, stack
+from fgrad.numpy.ufuncs import IMPLEMENTATIONS, ufunc
 from fgrad.primitives.contraction import contract
-from fgrad.primitives.elementwise import convert
+from fgrad.primitives.elementwise import conjugate, convert
 from fgrad.primitives.shapes import reduce_sum, reshape, transpose, without
 
 Term = tuple[Array, list[Any]]  # An operand and its axes' labels.
+# Trying every order takes a time that grows faster than the factorial of the number of operands.
+_MOST_FOR_FULL_SEARCH = 5
 
 
 def _prepared(x: Array, labels: list[Any], extents: dict[Any, int], needed: set[Any]) -> Term:
@@ -32,8 +35,10 @@ def _prepared(x: Array, labels: list[Any], extents: dict[Any, int], needed: set[
     return reduce_sum(x, lone), list(without(labels, lone))
 
 
-def labelled_product(terms: Sequence[Term], out: Sequence[Any], name: str) -> Array:
-    """Einstein summation. At each step it multiplies the pair that leaves the least data."""
+def labelled_product(
+    terms: Sequence[Term], out: Sequence[Any], name: str, path: Any = None
+) -> Array:
+    """Einstein summation, as products of pairs. `path` is their order, as in `np.einsum_path`."""
     extents: dict[Any, int] = {}
     for x, labels in terms:
         for label, extent in zip(labels, x.shape, strict=True):
@@ -52,28 +57,28 @@ def labelled_product(terms: Sequence[Term], out: Sequence[Any], name: str) -> Ar
         for number, (x, (_, labels)) in enumerate(zip(promoted(*[x for x, _ in terms]), terms))
     ]
 
-    def surviving(pair: tuple[int, int]) -> list[Any]:
-        elsewhere = {
-            *out,
-            *(label for n, (_, labels) in enumerate(pending) if n not in pair for label in labels),
-        }
-        return [
-            label
-            for label in dict.fromkeys(pending[pair[0]][1] + pending[pair[1]][1])
-            if label in elsewhere
-        ]
-
-    def growth(pair: tuple[int, int]) -> int:
-        return math.prod(extents[label] for label in surviving(pair)) - sum(
-            pending[n][0].size for n in pair
-        )
-
-    while len(pending) > 1:
-        pair = min(itertools.combinations(range(len(pending)), 2), key=growth)
-        kept = surviving(pair) if len(pending) > 2 else list(out)
-        (y, right), (x, left) = pending.pop(pair[1]), pending.pop(pair[0])
-        pending.append((contract(x, y, left, right, kept), kept))
+    for step in path or _cheapest_path([labels for _, labels in pending], out, extents):
+        x, left = pending.pop(max(step))
+        for number in sorted(step, reverse=True)[1:]:
+            y, right = pending.pop(number)
+            needed = {*out, *(label for _, labels in pending for label in labels)}
+            kept = [n for n in dict.fromkeys(right + left) if n in needed] if pending else list(out)
+            x, left = contract(y, x, right, left, kept), kept
+        pending.append((x, left))
+    require(len(pending) == 1, f"{name}: the path {path} does not use up the operands.")
     return transpose(pending[0][0], [pending[0][1].index(label) for label in out])
+
+
+def _cheapest_path(terms: list[list[Any]], out: Sequence[Any], extents: dict[Any, int]) -> Any:
+    if len(terms) <= 2:
+        return [range(len(terms))]
+    numbers = {label: number for number, label in enumerate(extents)}
+    arguments: list[Any] = []
+    for labels in terms:
+        stand_in = np.broadcast_to(False, [extents[label] for label in labels])
+        arguments += [stand_in, [numbers[label] for label in labels]]
+    search: Any = ("optimal" if len(terms) <= _MOST_FOR_FULL_SEARCH else "greedy", sys.maxsize)
+    return np.einsum_path(*arguments, [numbers[label] for label in out], optimize=search)[0][1:]
 
 
 def _require_equal(
@@ -132,7 +137,9 @@ def _dot(a: Array, b: Array, name: str) -> Any:
     return _tensordot(a, b, (-1,), (-2 if b.ndim > 1 and name == "dot" else -1,), name)
 
 
-def dot(a: Any, b: Any) -> Any:
+def dot(a: Any, b: Any, out: None = None) -> Any:
+    if out is not None:
+        reject("dot", out=out)
     return _dot(a, b, "dot")
 
 
@@ -140,45 +147,63 @@ def inner(a: Any, b: Any, /) -> Any:
     return _dot(a, b, "inner")
 
 
-def outer(a: Any, b: Any) -> Any:
-    return tensordot(ravel(a), ravel(b), 0)
+@composite
+def outer(a: Array, b: Array, out: None = None) -> Any:
+    return ravel(a)[:, None] * ravel(b)
 
 
-def _labels(subscript: str, ndim: int) -> list[Any]:
-    """Letters label themselves, and the axes under "..." are numbered from the right."""
-    before, dots, after = subscript.partition("...")
-    hidden = ndim - len(before) - len(after)
-    if (
-        not all(letter.isalpha() for letter in before + after)
-        or hidden < 0
-        or (hidden and not dots)
-    ):
-        raise located(ValueError, f"einsum: the subscript {subscript!r} does not fit {ndim} axes.")
-    return [*before, *range(-hidden, 0), *after]
+@composite
+def vdot(a: Array, b: Array) -> Any:
+    return _dot(conjugate(ravel(a)), ravel(b), "vdot")
 
 
-def _einsum(*arguments: Any) -> Array:
-    *operands, subscripts = arguments
-    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    if inputs.count(",") + 1 != len(operands):
-        raise located(
-            ValueError, f"einsum: {subscripts!r} does not describe {len(operands)} operand(s)."
-        )
-    terms = [(x, _labels(subscript, x.ndim)) for x, subscript in zip(operands, inputs.split(","))]
-    used = [label for _, labels in terms for label in labels]
-    hidden = len({label for label in used if isinstance(label, int)})
-    if not arrow:
-        output = "..." + "".join(
-            sorted(x for x in used if isinstance(x, str) and used.count(x) == 1)
-        )
-    out = _labels(output, len(output.replace("...", "")) + hidden)
-    if len(set(out)) < len(out) or not set(out) <= set(used):
-        raise located(
-            ValueError, f"einsum: each output label of {subscripts!r} must be an input's, once."
-        )
-    return labelled_product(terms, out, "einsum")
+def _has_axes(name: str, a: Array, b: Array, first: int, second: int) -> None:
+    require(a.ndim >= first and b.ndim >= second, f"{name}: {a.type} or {b.type} lacks an axis.")
 
 
-def einsum(subscripts: str, /, *operands: Any, optimize: Any = True) -> Any:
-    """Like `np.einsum`. It always chooses the order of the products itself."""
-    return apply(_einsum, operands, (subscripts,))
+def _matvec(a: Array, x: Array) -> Any:
+    _has_axes("matvec", a, x, 2, 1)
+    return _matmul(a, x[..., None])[..., 0]
+
+
+def _vecmat(x: Array, a: Array) -> Any:
+    _has_axes("vecmat", x, a, 1, 2)
+    return _matmul(conjugate(x)[..., None, :], a)[..., 0, :]
+
+
+matvec, vecmat = ufunc(np.matvec, _matvec), ufunc(np.vecmat, _vecmat)
+
+
+@composite
+def vecdot(x1: Array, x2: Array, *, axis: int = -1, keepdims: bool = False) -> Any:
+    x1, x2 = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
+    _require_equal("vecdot", x1, x2, [x1.ndim - 1], [x2.ndim - 1])
+    terms = [(x, list(range(-x.ndim, 0))) for x in (conjugate(x1), x2)]
+    product = labelled_product(terms, range(-max(x1.ndim, x2.ndim), -1), "vecdot")
+    return moveaxis(product[..., None], -1, axis) if keepdims else product
+
+
+IMPLEMENTATIONS[np.vecdot] = vecdot
+
+
+@composite
+def kron(a: Array, b: Array) -> Any:
+    rank = max(a.ndim, b.ndim)
+    outer, inner = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
+    a = reshape(a, [n for extent in outer for n in (extent, 1)])
+    b = reshape(b, [n for extent in inner for n in (1, extent)])
+    return reshape(a * b, [m * n for m, n in zip(outer, inner)])
+
+
+@composite
+def cross(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    u, v = (list(moveaxis(x, each, 0)) for x, each in zip(promoted(a, b), (axisa, axisb)))
+    require({len(u), len(v)} <= {2, 3}, "cross takes vectors of length 2 or 3.")
+    if len(u) == len(v) == 2:
+        return u[0] * v[1] - u[1] * v[0]
+    u, v = [*u, 0], [*v, 0]
+    parts = [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return stack(parts, axisc)

@@ -18,7 +18,7 @@ from fgrad.primitives.reductions import argsort_p, sort_p
 from fgrad.primitives.searching import argpartition_p, checked, partition_p, searchsorted_p
 
 # Up to this many pairs, comparing them all is quicker than a call to NumPy from compiled code.
-_FEW_PAIRS = 1024
+FEW_PAIRS = 1024
 
 
 def _check_kind(function: str, kind: str | None, order: Any) -> None:
@@ -105,7 +105,7 @@ def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array | None = 
         require(sorter.shape == a.shape, "`sorter` must have the shape of the array.")
         a = a[sorter]
     a, v = promoted(a, v)
-    if a.size * v.size > _FEW_PAIRS or a.dtype.kind == "c":
+    if a.size * v.size > FEW_PAIRS or a.dtype.kind == "c":
         return searchsorted_p(a, v, side=side)
     v = v[..., None]  # NaN sorts last.
     return sum((a <= v) | (v != v) if side == "right" else ~(a >= v) & (a == a), -1)

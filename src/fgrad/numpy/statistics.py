@@ -146,7 +146,8 @@ def _extremum(reduce: Function, a: Array, where: Array | None = None, **options:
     )
     if not a.type.inexact or options.get("initial") is not None:
         return result
-    return select(reductions.all(a != a, **options), math.nan, result)
+    absent = reductions.all(a != a, options.get("axis"), keepdims=options.get("keepdims", False))
+    return select(absent, math.nan, result)
 
 
 def _position(reduce: Function, a: Array, **options: Any) -> Any:

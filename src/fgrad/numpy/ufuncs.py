@@ -93,7 +93,7 @@ def _comparison(original: np.ufunc) -> Function:
 
     def exact(x: Array, y: Array) -> Any:
         """Integers compare by value, whatever their widths and signs."""
-        if x.dtype.kind not in "iu" or y.dtype.kind not in "iu" or x.dtype == y.dtype:
+        if x.dtype.kind not in "iu" or y.dtype.kind not in "iu":
             return compare(*loop_operands(original, (x, y)))
         if np.uint64 not in (x.dtype, y.dtype) or x.dtype.kind == y.dtype.kind:
             wide = np.promote_types(x.dtype, y.dtype)
@@ -189,16 +189,8 @@ IMPLEMENTATIONS[np.power] = pow = power
 
 
 @operation(3)
-def _where(condition: Array, x: Array, y: Array) -> Any:
+def where(condition: Array, x: Array, y: Array, /) -> Any:
     return elementwise.where(convert(condition, BOOL), *promoted(x, y))
-
-
-def where(condition: Any, x: Any, y: Any, /) -> Any:
-    """Choose from `x` where `condition` holds, and else from `y`.
-
-    The branch that is not chosen adds nothing to a derivative, even if its slope is NaN.
-    """
-    return _where(condition, x, y)
 
 
 @operation(1)

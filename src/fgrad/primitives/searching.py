@@ -10,8 +10,8 @@ import numpy as np
 
 from fgrad.core.array import Array
 from fgrad.core.errors import located
-from fgrad.core.primitive import Primitive
-from fgrad.core.types import INT64
+from fgrad.core.primitive import Primitive, Rule
+from fgrad.core.types import BOOL, INT64, DType
 from fgrad.primitives.elementwise import convert, elementwise, select
 from fgrad.primitives.indexing import take_along_axis
 from fgrad.primitives.reductions import argsort_p
@@ -21,29 +21,29 @@ from fgrad.primitives.shapes import all_mapped, batch_leading_axes, expand, redu
 _FEW_RANKS = 8
 
 
-def _searchsorted(table: Any, values: Any, side: Any) -> Any:
-    if table.ndim == 1:
-        return table.searchsorted(values, side).astype(INT64, copy=False)
-    places = np.empty(values.shape, INT64)
-    for row in np.ndindex(table.shape[:-1]):
-        places[row] = table[row].searchsorted(values[row], side)
-    return places
+def _lookup(name: str, search: Rule, dtype: DType) -> Primitive:
+    """(..., n), (..., *any) -> (..., *any): look each value up in the table of its row."""
+
+    def numpy(table: Any, values: Any, **params: Any) -> Any:
+        if table.ndim == 1:
+            return search(table, values, **params).astype(dtype, copy=False)[()]
+        found = np.empty(values.shape, dtype)
+        for row in np.ndindex(table.shape[:-1]):
+            found[row] = search(table[row], values[row], **params)
+        return found
+
+    def batch(mapped: Sequence[bool], table: Array, values: Array, **params: Any) -> Any:
+        if not mapped[0] and table.ndim == 1:
+            return primitive(table, values, **params)
+        return primitive(*all_mapped(mapped, [table, values]), **params)
+
+    infer = lambda table, values, **_: values.with_dtype(dtype)
+    primitive: Primitive = Primitive(name, infer, numpy, batch=batch, fresh=True)
+    return primitive
 
 
-def _searchsorted_batch(mapped: Sequence[bool], table: Array, values: Array, side: str) -> Any:
-    if not mapped[0] and table.ndim == 1:
-        return searchsorted_p(table, values, side=side)
-    return searchsorted_p(*all_mapped(mapped, [table, values]), side=side)
-
-
-# (..., n), (..., *any) -> (..., *any)
-searchsorted_p: Primitive = Primitive(
-    "searchsorted",
-    infer=lambda table, values, side: values.with_dtype(INT64),
-    numpy=_searchsorted,
-    batch=_searchsorted_batch,
-    fresh=True,
-)
+searchsorted_p = _lookup("searchsorted", np.searchsorted, INT64)
+isin_p = _lookup("isin", lambda table, values: np.isin(values, table), BOOL)
 
 argpartition_p: Primitive = Primitive(
     "argpartition",
@@ -101,7 +101,7 @@ order_statistic: Primitive = Primitive(
 def _checked(valid: Any, x: Any, problem: str) -> Any:
     if not valid.all():
         raise located(ValueError, problem)
-    return x
+    return x if valid.shape in ((), x.shape) else np.broadcast_arrays(valid, x)[1]
 
 
 # (valid, x) -> x, or a ValueError if any element is not valid.
