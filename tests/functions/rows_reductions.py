@@ -118,7 +118,7 @@ SORTING = [
     row("sort", x, None),
     row("argsort", odd, stable=True),
     row("sort_complex", number(dtypes="DFlb")),
-    row("lexsort", [few, few, odd]),
+    row("lexsort", (few, few, odd)),
     *(
         row(name, real(), 1).but(call=kth_and_sorted, shortest=2)
         for name in ("partition", "argpartition")
