@@ -8,7 +8,6 @@ import numpy as np
 
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled
-from fgrad.core.primitive import Primitive
 from fgrad.core.types import INT64, ArrayType
 from fgrad.primitives.contraction import matrix_product
 from fgrad.primitives.elementwise import accumulate, conjugate, convert
@@ -18,6 +17,7 @@ from fgrad.primitives.linalg import (
     diagonal_offsets,
     hermitian_part,
     matrix_primitive,
+    one_at_a_time,
 )
 from fgrad.primitives.shapes import reduce_sum
 from fgrad.primitives.spectra import singular_vector_tangents, svd, svd_types
@@ -81,16 +81,9 @@ def _lstsq_types(a: ArrayType, b: ArrayType, cutoff: ArrayType) -> list[ArrayTyp
     return [x, cutoff.with_dtype(INT64), *svd_types(a, full=False, vectors=False)]
 
 
-def _prepare_lstsq(*types: ArrayType) -> Any:
-    output_types = _lstsq_types(*types)
-
-    def run(a: Any, b: Any, cutoff: Any) -> list[Any]:
-        x, rank, s = (np.empty(type.shape, type.dtype) for type in output_types)
-        for index in np.ndindex(rank.shape):
-            x[index], _, rank[index], s[index] = np.linalg.lstsq(a[index], b[index], cutoff[index])
-        return [x, rank[()], s]
-
-    return run
+def _lstsq(a: Any, b: Any, cutoff: Any) -> list[Any]:
+    x, _, rank, s = np.linalg.lstsq(a, b, cutoff)
+    return [x, rank, s]
 
 
 def _lstsq_jvp(
@@ -116,6 +109,4 @@ def _lstsq_jvp(
 
 
 # `(a, b, cutoff) -> x, rank, s`. It is much faster than applying `pinv_factors`.
-lstsq: Primitive = matrix_primitive(
-    "lstsq", infer=_lstsq_types, prepare=_prepare_lstsq, jvp=_lstsq_jvp, multiple_outputs=True
-)
+lstsq = one_at_a_time("lstsq", _lstsq_types, _lstsq, jvp=_lstsq_jvp, multiple_outputs=True)

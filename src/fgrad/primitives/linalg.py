@@ -104,6 +104,26 @@ def matrix_primitive(name: str, **rules: Any) -> Primitive:
     return primitive
 
 
+def one_at_a_time(name: str, infer: Rule, single: Rule, **rules: Any) -> Primitive:
+    """A matrix primitive whose NumPy rule loops over the stack, calling `single`."""
+    several = rules.get("multiple_outputs", False)
+
+    def prepare(*types: ArrayType, **params: Any) -> Rule:
+        output_types = infer(*types, **params) if several else [infer(*types, **params)]
+
+        def run(*operands: Any) -> Any:
+            outputs = [np.zeros(type.shape, type.dtype) for type in output_types]
+            for index in np.ndindex(types[0].shape[:-2]) if types[0].size else ():
+                results = single(*[x[index] for x in operands], **params)
+                for output, result in zip(outputs, results if several else [results]):
+                    output[index] = result
+            return [x if x.ndim else x[()] for x in outputs] if several else outputs[0]
+
+        return run
+
+    return matrix_primitive(name, infer=infer, prepare=prepare, **rules)
+
+
 def solve_as_columns(solver: Callable[[Array], Array], b: Array) -> Array:
     """Solve along the first axis of `b` by setting its right sides side by side, so that the
     matrix is factorized only once."""

@@ -42,7 +42,7 @@ def unit_lower(packed: Array) -> Array:
     return factor
 
 
-def _padded_rows(x: Array, rows: int) -> Array:
+def padded_rows(x: Array, rows: int) -> Array:
     return pad(x, [*[(0, 0)] * (x.ndim - 2), (0, rows - x.shape[-2]), (0, 0)])
 
 
@@ -99,8 +99,8 @@ def _reflector_tangents(h: Array, q: Array, dq: Array, dr: Array) -> list[Array]
     top = leading_rows(q, count)
     upper = solve_triangular(leading_rows(lower, count), identity_like(top) - top, lower=True)
     dlower, dupper = lu_tangents(lower, upper, -dq)
-    dh = _padded_rows(matrix_transpose(dlower), h.shape[-2])
-    return [dh + matrix_transpose(_padded_rows(dr, h.shape[-1])), main_diagonal(dupper)]
+    dh = padded_rows(matrix_transpose(dlower), h.shape[-2])
+    return [dh + matrix_transpose(padded_rows(dr, h.shape[-1])), main_diagonal(dupper)]
 
 
 def _qr_jvp(operands: Sequence[Array], tangents: Sequence[Array], mode: str) -> Any:
@@ -112,7 +112,7 @@ def _qr_jvp(operands: Sequence[Array], tangents: Sequence[Array], mode: str) -> 
         return [h, scales], _reflector_tangents(h, q, dq, dr)
     if mode == "r":
         return [r], [dr]
-    return [q, r], [completed_tangent(q, dq), _padded_rows(dr, r.shape[-2])]
+    return [q, r], [completed_tangent(q, dq), padded_rows(dr, r.shape[-2])]
 
 
 # `mode` is one of NumPy's: "reduced", "complete", "r" or "raw".

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 from fgrad.core.array import Array
 from fgrad.core.operation import operation
-from fgrad.numpy.linalg.operands import matrices, one_of, square_matrices
+from fgrad.numpy.arguments import one_of
+from fgrad.numpy.linalg.operands import matrices, square_matrices
 from fgrad.primitives import linalg, spectra, triangular_factors
 from fgrad.primitives.elementwise import select
 from fgrad.primitives.indexing import take_along_axis
@@ -51,7 +52,7 @@ def cholesky(a: Any, /, *, upper: bool = False, symmetrize_input: bool = False) 
 
 @operation(1)
 def _qr(a: Array, mode: str) -> Any:
-    one_of("mode", mode, ("reduced", "complete", "r", "raw"))
+    one_of("mode", mode, "reduced", "complete", "r", "raw")
     factors = triangular_factors.qr(matrices("qr", a), mode=mode)
     if mode == "raw":
         return tuple(factors)
@@ -64,7 +65,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 @operation(1)
 def _eigh(a: Array, triangle: str, vectors: bool, symmetrize: bool) -> Any:
-    lower = one_of("UPLO", triangle.upper(), ("L", "U")) == "L"
+    lower = one_of("UPLO", triangle.upper(), "L", "U") == "L"
     a = _hermitian_input("eigh" if vectors else "eigvalsh", a, symmetrize)
     outputs = spectra.eigh(a, lower=lower, vectors=vectors)
     return EighResult(*outputs) if vectors else outputs[0]

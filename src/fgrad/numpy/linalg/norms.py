@@ -11,9 +11,9 @@ from fgrad.core.conversion import filled
 from fgrad.core.errors import located
 from fgrad.core.operation import operation
 from fgrad.core.types import INT64, Shape
-from fgrad.numpy.arguments import axis_numbers, inexact, static_axis
+from fgrad.numpy.arguments import axis_numbers, inexact, one_of, static_axis
 from fgrad.numpy.linalg.decompositions import svd
-from fgrad.numpy.linalg.operands import matrices, one_of
+from fgrad.numpy.linalg.operands import matrices
 from fgrad.numpy.linalg.systems import rank_cutoff
 from fgrad.primitives import linalg
 from fgrad.primitives.arithmetic import sqrt
@@ -70,7 +70,7 @@ def _of_vectors(x: Array, order: Any, axes: Shape) -> Array:
 
 
 def _of_matrices(x: Array, order: Any, axes: Shape) -> Array:
-    one_of("the order of a matrix norm", order, _MATRIX_ORDERS)
+    one_of("the order of a matrix norm", order, *_MATRIX_ORDERS)
     if order in (None, "fro", "f"):
         return _length(x, axes)
     x = transpose(x, [*without(range(x.ndim), axes), *axes])

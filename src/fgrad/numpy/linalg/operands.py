@@ -1,7 +1,6 @@
 """Checking and broadcasting the matrices that linear algebra takes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -38,13 +37,6 @@ def matrices(name: str, a: Array, square: bool = False) -> Array:
 
 def square_matrices(name: str, a: Array) -> Array:
     return matrices(name, a, square=True)
-
-
-def one_of(name: str, value: Any, choices: Sequence[Any]) -> Any:
-    if value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise located(ValueError, f"{name} must be one of {listed}, not {value!r}.")
-    return value
 
 
 def from_triangle(a: Array, lower: bool, mirror: Callable[[Array], Array] = adjoint) -> Array:

@@ -1,0 +1,173 @@
+"""Factorizations and solves that NumPy lacks. Importing this module needs SciPy."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from fgrad.core.array import Array
+from fgrad.core.errors import located
+from fgrad.core.primitive import Primitive
+from fgrad.core.types import INT64, ArrayType
+from fgrad.primitives.contraction import matrix_product
+from fgrad.primitives.elementwise import accumulate
+from fgrad.primitives.indexing import gather
+from fgrad.primitives.linalg import (
+    as_column,
+    batch_system,
+    matrix_primitive,
+    matrix_transpose,
+    one_at_a_time,
+    triangle,
+)
+from fgrad.primitives.shapes import concatenate, pad, positions, slice_axis
+from fgrad.primitives.spectra import leading_columns
+from fgrad.primitives.triangular_factors import leading_rows, lu_tangents, unit_lower
+
+# ---- LU
+
+
+def _row_order(pivots: Any, rows: int) -> Any:
+    orders = np.empty((*pivots.shape[:-1], rows), INT64)
+    if pivots.size and not 0 <= pivots.min() <= pivots.max() < rows:
+        raise located(IndexError, f"a pivot is out of bounds for a matrix of {rows} rows.")
+    for index in np.ndindex(pivots.shape[:-1]):
+        order = list(range(rows))
+        for row, pivot in enumerate(pivots[index].tolist()):
+            order[row], order[pivot] = order[pivot], order[row]
+        orders[index] = order
+    return orders
+
+
+# The order of the rows after LAPACK's swaps.
+row_order = matrix_primitive(
+    "row_order",
+    infer=lambda pivots, rows: pivots.with_shape((*pivots.shape[:-1], rows)).with_dtype(INT64),
+    numpy=_row_order,
+)
+
+
+def take_rows(x: Array, order: Array) -> Array:
+    taken: Array = gather(x, *[positions(order.shape, n) for n in range(order.ndim - 1)], order)
+    return taken
+
+
+def unpacked_lu(packed: Array) -> tuple[Array, Array]:
+    count = min(packed.shape[-2:])
+    return unit_lower(leading_columns(packed, count)), triangle(leading_rows(packed, count), False)
+
+
+def _lu_jvp(tangents: Sequence[Array], outputs: Sequence[Array], a: Array) -> list[Any]:
+    da = take_rows(tangents[0], row_order(outputs[1], rows=a.shape[-2]))
+    parts = lu_tangents(*unpacked_lu(outputs[0]), da)
+    padded = [pad(x, [(0, n - m) for n, m in zip(a.shape, x.shape)]) for x in parts]
+    return [accumulate(*padded), None]
+
+
+# Both factors in one matrix, and the pivots, as from `scipy.linalg.lu_factor`.
+lu = one_at_a_time(
+    "lu",
+    lambda a: [a, a.with_shape((*a.shape[:-2], min(a.shape[-2:]))).with_dtype(np.int32)],
+    lambda a: scipy.linalg.get_lapack_funcs("getrf", [a])(a)[:2],
+    jvp=_lu_jvp,
+    multiple_outputs=True,
+    may_fail=False,
+)
+
+# The order in which a pivoted QR takes the columns.
+column_order = one_at_a_time(
+    "column_order",
+    lambda a: a.with_shape((*a.shape[:-2], a.shape[-1])).with_dtype(INT64),
+    lambda a: scipy.linalg.qr(a, mode="raw", pivoting=True, check_finite=False)[-1],
+    may_fail=False,
+)
+
+
+# ---- Sylvester's equation
+
+
+def narrowed(x: Any) -> Any:
+    """Real if its values are, which makes LAPACK several times faster."""
+    return x if x.dtype.kind == "c" and x.imag.any() else x.real
+
+
+def _sylvester(a: Any, b: Any, q: Any) -> Any:
+    if not (q.size and np.isfinite(a).all() and np.isfinite(b).all()):
+        return np.nan
+    if not any(narrowed(x).dtype.kind == "c" for x in (a, b, q)):
+        a, b, q = a.real, b.real, q.real
+    r, u = scipy.linalg.schur(a)
+    s, v = (r, u) if np.array_equal(a, b) else scipy.linalg.schur(b)
+    y, scale, _ = scipy.linalg.get_lapack_funcs("trsyl", [q])(r, s, u.conj().T @ q @ v)
+    return u @ (y / scale) @ v.conj().T
+
+
+def _sylvester_jvp(tangents: Sequence[Any], x: Array, a: Array, b: Array, q: Array) -> Any:
+    da, db, dq = tangents
+    sides = [
+        -matrix_product(y, z) for y, z in ((da, x), (x, db)) if y is not None and z is not None
+    ]
+    return sylvester(a, b, reduce(accumulate, sides if dq is None else [dq, *sides]))
+
+
+# `(a, b, q) -> x`, where `a @ x + x @ b = q`.
+sylvester: Primitive = one_at_a_time(
+    "sylvester",
+    lambda a, b, q: q,
+    _sylvester,
+    jvp=_sylvester_jvp,
+    transpose=lambda cotangent, a, b, q: [
+        None,
+        None,
+        sylvester(matrix_transpose(a), matrix_transpose(b), cotangent),
+    ],
+)
+
+
+# ---- banded systems
+# Row `upper + d` of `bands` holds the diagonal that is `d` below the main one, by its columns.
+
+
+def _shifted(x: Array, axis: int, distance: int) -> Array:
+    """Moved towards the end of an axis, with zeros coming in."""
+    lost = min(abs(distance), x.shape[axis])
+    kept = slice_axis(x, axis, lost if distance < 0 else 0, x.shape[axis] - lost)
+    widths = (0, lost) if distance < 0 else (lost, 0)
+    return pad(kept, [widths if other == axis else (0, 0) for other in range(x.ndim)])
+
+
+def transposed_bands(bands: Array, upper: int) -> Array:
+    axis = bands.ndim - 2
+    rows = [slice_axis(bands, axis, row, 1) for row in range(bands.shape[axis])]
+    return concatenate([_shifted(x, axis + 1, n - upper) for n, x in enumerate(rows)][::-1], axis)
+
+
+def _solve_banded_jvp(tangents: Sequence[Any], x: Array, bands: Array, b: Array, upper: int) -> Any:
+    dbands, db = tangents
+    sides = [] if db is None else [db]
+    for row in range(0 if dbands is None else bands.shape[-2]):
+        sides.append(_shifted(as_column(dbands[..., row, :]) * -x, x.ndim - 2, row - upper))
+    return solve_banded(bands, reduce(accumulate, sides), upper=upper)
+
+
+def _solve_banded_transpose(cotangent: Array, bands: Array, b: Any, upper: int) -> list[Any]:
+    lower = bands.shape[-2] - upper - 1
+    return [None, solve_banded(transposed_bands(bands, upper), cotangent, upper=lower)]
+
+
+def _banded_type(bands: ArrayType, b: ArrayType, upper: int) -> ArrayType:
+    return b
+
+
+solve_banded: Primitive = one_at_a_time(
+    "solve_banded",
+    _banded_type,
+    lambda bands, b, upper: scipy.linalg.solve_banded(
+        (len(bands) - upper - 1, upper), bands, b, check_finite=False
+    ),
+    jvp=_solve_banded_jvp,
+    transpose=_solve_banded_transpose,
+    batch=batch_system(lambda: solve_banded),
+)
