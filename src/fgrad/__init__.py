@@ -7,6 +7,7 @@ from fgrad.transforms.batching import vmap
 from fgrad.transforms.branches import checkpoint, cond, stop_gradient, switch
 from fgrad.transforms.checking import check_grads
 from fgrad.transforms.custom import custom_jvp, custom_vjp
+from fgrad.transforms.explain import explain
 from fgrad.transforms.forward import jvp
 from fgrad.transforms.jacobians import hessian, jacfwd, jacrev
 from fgrad.transforms.jit import eval_shape, jit, make_ir
@@ -25,6 +26,7 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "eval_shape",
+    "explain",
     "fori_loop",
     "grad",
     "hessian",

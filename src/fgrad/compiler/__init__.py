@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from fgrad.compiler.passes.simplify import simplify
 from fgrad.core.array import Array, Tracer
 from fgrad.core.conversion import borrow
 from fgrad.core.errors import located
-from fgrad.core.ir import Program, Runner, derivation
+from fgrad.core.ir import Atom, Literal, Program, Runner, derivation
 from fgrad.core.operation import may_return_view
 from fgrad.core.types import ArrayType
 
@@ -23,9 +24,46 @@ def backend() -> str:
     return chosen or ("native" if importlib.util.find_spec("llvmlite") else "numpy")
 
 
+simplified = derivation(simplify)
+
+
 def compile_program(program: Program) -> Runner:
-    """The program as a function from NumPy values to NumPy values."""
-    return _on_numpy(program)
+    """The program as a function from NumPy values, which never change, to NumPy values."""
+    program = simplified(program)
+    if backend() == "numpy":
+        return _on_numpy(program)
+    # A result that is an argument or a constant, as residuals often are, is passed on, not copied.
+    given: list[Atom] = [*program.inputs, *(x for x in program.outputs if isinstance(x, Literal))]
+    at_hand = set(given)
+    computed = list(dict.fromkeys(x for x in program.outputs if x not in at_hand))
+    if len(computed) < len(program.outputs):
+        run = _natively(program.replace(outputs=computed))
+        constants = tuple(x.value for x in given if isinstance(x, Literal))
+        places = {atom: place for place, atom in enumerate([*given, *computed])}
+        order = [places[atom] for atom in program.outputs]
+        return lambda *values: tuple(map((*values, *constants, *run(*values)).__getitem__, order))
+    return _natively(program)
+
+
+def _natively(program: Program) -> Runner:
+    types, builtin = program.input_types, _builtin(program, program.input_types, wraps=False)
+
+    def run(*values: Any) -> Sequence[Any]:
+        results = builtin(*values)
+        if results is None:  # Such as a Python number in place of a NumPy scalar.
+            results = builtin(
+                *[np.asarray(x, type.dtype) for x, type in zip(values, types, strict=True)]
+            )
+        assert results is not None, f"a compiled program was not given {types}"
+        return results  # type: ignore[no-any-return]
+
+    return run
+
+
+def _builtin(program: Program, types: Sequence[ArrayType], wraps: bool) -> Callable[..., Any]:
+    from fgrad.compiler.native import executable  # Importing llvmlite takes a while.
+
+    return executable(program).builtin(types, wraps)
 
 
 def entry_point(program: Program, types: Sequence[ArrayType]) -> Callable[..., Any]:
@@ -33,6 +71,9 @@ def entry_point(program: Program, types: Sequence[ArrayType]) -> Callable[..., A
 
     It reads its arguments in place, and returns None if one does not have the expected type.
     """
+    program = simplified(program)
+    if backend() == "native":
+        return _builtin(program, types, wraps=True)
     run, copies = _on_numpy(program), may_return_view(program)
 
     def entry(*leaves: Any) -> Any:
@@ -50,7 +91,6 @@ def entry_point(program: Program, types: Sequence[ArrayType]) -> Callable[..., A
     return entry
 
 
-@derivation
 def _on_numpy(program: Program) -> Runner:
     run = program.replace(compiler=None).run
 

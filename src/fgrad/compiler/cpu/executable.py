@@ -1,0 +1,185 @@
+"""A compiled program, loaded, with the data that its entry point needs."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from fgrad.compiler.cpu import llvm, objects
+from fgrad.compiler.cpu.builder import Module
+from fgrad.compiler.cpu.entry import Field, Operand, write_entry
+from fgrad.compiler.cpu.frame import Word
+from fgrad.compiler.cpu.pool import MOST_THREADS, POOL_WORDS, write_pool
+from fgrad.compiler.cpu.program import Code
+from fgrad.compiler.loops.statements import Buffer, LoopProgram, Site
+from fgrad.core.array import Array
+from fgrad.core.errors import located
+from fgrad.core.ir import Equation, Program
+from fgrad.core.types import PYTHON_SCALAR_TYPES, ArrayType
+
+_METH_FASTCALL = 0x80
+# A shorter program keeps the GIL: getting it back from another thread could take milliseconds.
+_LEAST_CYCLES_WITHOUT_GIL = 50_000
+_PYTHON_CLASSES = {type: kind for kind, type in PYTHON_SCALAR_TYPES.items()}
+
+
+def thread_count() -> int:
+    chosen = os.environ.get("FGRAD_THREADS")
+    if chosen and not (chosen.isdecimal() and int(chosen) > 0):
+        raise located(ValueError, f"FGRAD_THREADS must be a positive integer, not {chosen!r}.")
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(int(chosen or usable or 1), MOST_THREADS)
+
+
+class _Runtime:
+    """The entry point and the pool: compiled once, and never freed, since workers run in it."""
+
+    def __init__(self) -> None:
+        objects.check_layouts()
+        module, target = Module(), llvm.current_target()
+        write_pool(module, target.triple)
+        write_entry(module)
+        for name in module.declarations.keys() - {"pool"}:
+            if not name.startswith("llvm."):
+                llvm.provide_symbol(name, objects.c_function(name))
+        engine = llvm.load(str(module), target)
+        address, pool = engine.get_function_address, engine.get_global_value_address("pool")
+        self.words = {
+            Word.PARALLEL: address("parallel"),
+            Word.POLL: address("fgrad_poll"),
+            Word.CALL_PYTHON: address("fgrad_call_python"),
+        }
+        self.name = ctypes.create_string_buffer(b"compiled")
+        self.method = (ctypes.c_int64 * 4)(
+            ctypes.addressof(self.name), address("enter"), _METH_FASTCALL, 0
+        )
+        engine.detach()
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        if hasattr(os, "register_at_fork"):  # A child has none of the workers.
+            os.register_at_fork(after_in_child=lambda: ctypes.memset(pool, 0, 8 * POOL_WORDS))
+        prototype = ctypes.PYFUNCTYPE(
+            ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        )
+        self.new_builtin = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+_runtime = cache(_Runtime)
+
+
+def frame_word(arena: int, word: int) -> int:
+    return objects.word_at(arena - 8 * (word + 1))
+
+
+class Executable:
+    def __init__(self, program: Program, loops: LoopProgram, code: Code) -> None:
+        runtime, frame = _runtime(), code.frame
+        self.engine = llvm.load(code.text, llvm.current_target())
+        self.input_types, self.output_types = program.input_types, program.output_types
+        self.releases_gil = (
+            sum(statement.cycles for statement in loops.body) > _LEAST_CYCLES_WITHOUT_GIL
+        )
+        self.spare_words = [
+            (frame.word(("spare", n, 0)), frame.word(("spare", n, 1)))[0]
+            for n in range(len(loops.inputs))
+        ]
+        operands = [
+            word
+            for key, word in frame.words.items()
+            if isinstance(key, tuple) and key[0] == "operand"
+        ]
+        self.handler = partial(
+            _handle, loops.sites, [call.equation for call in code.calls], operands
+        )
+        threads = thread_count()
+        words: dict[int, int] = {
+            **runtime.words,
+            Word.HANDLER: id(self.handler),
+            Word.THREADS: threads,
+        }  # type: ignore[dict-item]
+        self.constants = []
+        for key, word in frame.words.items():
+            if isinstance(key, Buffer) and key.constant is not None:
+                self.constants.append(key.constant)
+                words[word] = key.constant.ctypes.data
+            elif isinstance(key, tuple) and isinstance(key[0], np.ufunc):
+                words[word] = objects.ufunc_loop(*key)
+        template = np.zeros(frame.size // 8, np.int64)
+        template[[-1 - word for word in words]] = list(words.values())
+        self.new_arena = partial(
+            _new_arena, template, code.arena_bytes + threads * code.scratch_bytes
+        )
+        self.spare_arena = ctypes.c_void_p()
+        weakref.finalize(self, ctypes.pythonapi.Py_DecRef, self.spare_arena).atexit = False
+
+    def builtin(self, types: Sequence[ArrayType], wraps: bool) -> Callable[..., Any]:
+        """A built-in function that takes arguments of these types, and returns a tuple or None."""
+        table = np.zeros(Field.SIZE, np.int64)
+        table[Field.PROGRAM] = self.engine.get_function_address("program")
+        table[Field.INPUTS], table[Field.OUTPUTS] = len(types), len(self.output_types)
+        table[Field.SPARE_ARENA], table[Field.NEW_ARENA] = (
+            ctypes.addressof(self.spare_arena),
+            id(self.new_arena),
+        )
+        table[Field.RELEASES_GIL], table[Field.WRAPS] = self.releases_gil, wraps
+        table[Field.ARRAY : Field.NONE + 1] = [
+            id(known) for known in (Array, np.ndarray, int, bool, None)
+        ]
+        operands = [*types, *self.output_types]
+        shapes = {type: np.array(type.shape, np.int64) for type in operands}
+        addresses = {type: shape.ctypes.data for type, shape in shapes.items()}
+        records = np.zeros((len(operands), Operand.SIZE), np.int64)
+        for record, type in zip(records, operands):
+            record[: Operand.SCALAR] = id(type), id(type.dtype), type.ndim, addresses[type]
+            record[Operand.SCALAR] = 0 if type.ndim else id(type.dtype.type)
+            record[Operand.PYTHON] = id(_PYTHON_CLASSES.get(type, ArrayType)) if type.weak else 0
+        records[: len(types), Operand.WORD] = self.spare_words
+        owner = (np.concatenate([table, records.reshape(-1)]), self, shapes)
+        runtime = _runtime()
+        builtin: Callable[..., Any] = runtime.new_builtin(
+            ctypes.addressof(runtime.method), owner, None
+        )
+        return builtin
+
+
+def _new_arena(frame: np.ndarray[Any, Any], size: int) -> np.ndarray[Any, Any]:
+    """Memory for one running call. Its first word points past the frame, to aligned space."""
+    memory = np.empty((frame.nbytes + size + 128) // 8, np.int64)
+    end = (64 + -memory.ctypes.data % 64) // 8 + len(frame)
+    memory[end - len(frame) : end] = frame
+    memory[0] = memory.ctypes.data + 8 * end
+    return memory
+
+
+def _handle(
+    sites: Sequence[Site], equations: Sequence[Equation], operands: Sequence[int], arena: int
+) -> None:
+    """Raise the error that native code found, or else run the equation that it asks for."""
+    status = frame_word(arena, Word.STATUS)
+    if status:
+        error, message, source = sites[status - 1]
+        raise located(error, message.format(frame_word(arena, Word.CULPRIT)), source=source)
+    equation = equations[frame_word(arena, Word.CALL)]
+    arrays = [
+        np.ndarray(
+            x.type.shape,
+            x.type.dtype,
+            (ctypes.c_char * x.type.nbytes).from_address(frame_word(arena, word)),
+        )  # type: ignore[arg-type]
+        for x, word in zip((*equation.inputs, *equation.outputs), operands)
+    ]
+    count, primitive = len(equation.inputs), equation.primitive
+    try:
+        with np.errstate(all="ignore"):
+            results = primitive.numpy(
+                *[x if x.shape else x[()] for x in arrays[:count]], **equation.params
+            )
+    except Exception as error:
+        if equation.source is not None:
+            error.add_note(f"  {equation.source}")
+        raise
+    for target, result in zip(arrays[count:], results if primitive.multiple_outputs else [results]):
+        target[...] = result

@@ -1,0 +1,2 @@
+def write_library_call(call, frame, arena, pointers, machine):
+    return None

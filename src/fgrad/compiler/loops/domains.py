@@ -1,0 +1,107 @@
+"""Shaping a new kernel's axes: split those that an index divides, and unroll the short ones."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fgrad.compiler.loops.expressions import (
+    Expression,
+    affine,
+    axes_of,
+    compute,
+    number,
+    substitute,
+    terms_of,
+)
+from fgrad.compiler.loops.statements import Kernel, Store, map_stores
+
+SHORT_AXIS = 4
+_MOST_COPIES = 16
+_MOST_UNROLLED_COST = 640
+
+
+def normalized(kernel: Kernel) -> Kernel:
+    if 1 in kernel.extents:
+        kernel = _with_axes(kernel, [[extent] * (extent > 1) for extent in kernel.extents])
+    while (found := _division(kernel)) is not None:
+        position, inner = found
+        factors = [[extent] for extent in kernel.extents]
+        factors[position] = [kernel.extents[position] // inner, inner]
+        kernel = _with_axes(kernel, factors)
+    return _unrolled(kernel)
+
+
+def _with_axes(kernel: Kernel, factors: Sequence[Sequence[int]]) -> Kernel:
+    """Replace each axis by a list of axes whose extents multiply to its own."""
+    extents = tuple(itertools.chain(*factors))
+    new, ordered, replacements, start = axes_of(extents), set(), {}, 0
+    for position, own in enumerate(factors):
+        replacements[position] = affine(
+            (new[start + k], math.prod(own[k + 1 :])) for k in range(len(own))
+        )
+        ordered |= set(range(start, start + len(own))) if position in kernel.ordered else set()
+        start += len(own)
+    stores = map_stores(kernel.stores, lambda roots: substitute(roots, replacements))
+    return replace(kernel, extents=extents, stores=tuple(stores), ordered=frozenset(ordered))
+
+
+def _division(kernel: Kernel) -> tuple[int, int] | None:
+    """An axis, and a factor of its extent at which splitting it makes a division exact."""
+    for x in kernel.nodes:
+        if x.operation in ("quotient", "residue"):
+            for atom, factor in terms_of(x.arguments[0])[0].items():
+                if atom.operation == "axis":
+                    position, extent = atom.data
+                    inner = math.gcd(x.data // math.gcd(x.data, factor), extent)
+                    if 1 < inner < extent:
+                        return position, inner
+    return None
+
+
+def _runs_on(kernel: Kernel, outer: Expression, inner: Expression) -> bool:
+    """Whether two axes could be one loop, because every access treats them as one."""
+    both, extent = outer.axes | inner.axes, inner.data[1]
+    for buffer, indices in kernel.accesses.items():
+        for index in indices:
+            varying = [(place, x) for place, x in enumerate(index) if x.axes & both]
+            if [x for _, x in varying] == [outer, inner] and buffer.shape[varying[1][0]] == extent:
+                continue
+            for _, x in varying:
+                terms = terms_of(x)[0]
+                if inner not in terms or terms.get(outer) != terms[inner] * extent:
+                    return False
+    return not any(x.operation == "below" and x.axes & both for x in kernel.nodes)
+
+
+def _unrolled(kernel: Kernel) -> Kernel:
+    """Write out short trailing axes, so that a long axis is left to be vectorized, and so that
+    kernels over (n,) and (n, 3) can be fused. A tiny array becomes scalars."""
+    extents, keep = kernel.extents, len(kernel.extents)
+    if kernel.is_product or kernel.ordered:
+        return kernel
+    budget = min(_MOST_COPIES, _MOST_UNROLLED_COST // kernel.cost)
+    while keep and extents[keep - 1] <= SHORT_AXIS and math.prod(extents[keep - 1 :]) <= budget:
+        keep -= 1
+    axes = axes_of(extents)
+    if keep == len(extents) or (
+        keep and all(_runs_on(kernel, *pair) for pair in itertools.pairwise(axes[keep - 1 :]))
+    ):
+        return kernel
+    stores: dict[object, Store] = {}
+    for point in itertools.product(*map(range, extents[keep:])):
+        fixed = {keep + place: number(value) for place, value in enumerate(point)}
+        for store in map_stores(kernel.stores, lambda roots: substitute(roots, fixed)):  # noqa: B023
+            earlier = stores.get((store.buffer, store.index))
+            if earlier is not None:
+                store = store._replace(
+                    value=compute(store.combine, store.value.dtype, earlier.value, store.value)
+                )
+            stores[store.buffer, store.index] = store
+    every_axis = (1 << keep) - 1
+    # A reduction that has no axis left to reduce is a plain store.
+    plain = [
+        s._replace(combine=None, fresh=False) if s.fresh and s.index_axes == every_axis else s
+        for s in stores.values()
+    ]
+    return replace(kernel, extents=extents[:keep], stores=tuple(plain))

@@ -1,0 +1,190 @@
+"""Fusing kernels over the same axes into one loop, and dropping the stores that it makes needless."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fgrad.compiler.loops.clustering import cluster
+from fgrad.compiler.loops.expressions import Expression, rewrite
+from fgrad.compiler.loops.statements import (
+    Block,
+    Buffer,
+    Control,
+    Kernel,
+    Statement,
+    Store,
+    Swap,
+    flattened,
+    map_blocks,
+    map_stores,
+)
+
+# Past this, in additions, a loop runs out of registers and LLVM's time grows faster than its size.
+_MOST_FUSED_COST = 600
+_LEAST_SWAPPED_BYTES = 1024
+
+
+def fuse(body: Block) -> Block:
+    def fuse_block(block: Block) -> Block:
+        clusters = cluster(block, _domain, _can_fuse, _connected)
+        return tuple(each[0] if len(each) == 1 else _fused(each) for each in clusters)
+
+    return map_blocks(
+        drop_dead_stores(map_blocks(drop_dead_stores(body), fuse_block)), _swap_in_loops
+    )
+
+
+def _domain(statement: Statement) -> tuple[int, ...] | None:
+    is_plain = isinstance(statement, Kernel) and not statement.is_product and not statement.ordered
+    return statement.extents if is_plain else None  # type: ignore[union-attr]
+
+
+def _can_fuse(first: Kernel, second: Kernel) -> bool:
+    """Whether each point of the second needs only the same point of the first to have run."""
+    for buffer in first.writes & second.reads:
+        stores = [store for store in first.stores if store.buffer is buffer]
+        if first.extents and buffer in second.writes and buffer not in first.reads:
+            return False
+        wanted = [x.arguments for x in second.loads if x.data is buffer]
+        written = {store.index for store in stores}
+        if wanted and any(store.combine for store in stores):
+            return False
+        # A load is given the stored value. Scalars at fixed places plainly overlap or do not.
+        is_fixed = all(x.low == x.high for index in (*written, *wanted) for x in index)
+        if not is_fixed and not written.issuperset(wanted):
+            return False
+        if not is_fixed and wanted and not first.extents and len(written) > 1:
+            return False
+    if not first.extents:
+        return True
+    if first.writes & second.writes:
+        return False
+    for buffer in first.reads & second.writes:
+        stores = [store for store in second.stores if store.buffer is buffer]
+        if any(store.combine for store in stores) or not {s.index for s in stores}.issuperset(
+            first.accesses[buffer]
+        ):
+            return False
+    return True
+
+
+def _connected(kernels: list[Kernel]) -> Iterator[list[Kernel]]:
+    """Kernels gain from one loop if they share an array. Scalars always do."""
+    groups: dict[Kernel, list[Kernel]] = {}
+    sharers: dict[Buffer | None, Kernel] = {}
+    for kernel in kernels:
+        groups[kernel] = [kernel]
+        varying = [
+            b
+            for b, indices in kernel.accesses.items()
+            if any(x.axes for index in indices for x in index)
+        ]
+        for buffer in [*varying, *kernel.writes] if kernel.extents else [None]:
+            large, small = groups[sharers.setdefault(buffer, kernel)], groups[kernel]
+            if large is not small:
+                large, small = (large, small) if len(large) >= len(small) else (small, large)
+                large += small
+                groups.update(dict.fromkeys(small, large))
+    chunks: dict[int, tuple[list[Kernel], int]] = {}
+    for kernel in kernels:
+        chunk, cost = chunks.get(id(groups[kernel]), ([], 0))
+        if chunk and cost + kernel.cost > _MOST_FUSED_COST:
+            yield chunk
+            chunk, cost = [], 0
+        chunk.append(kernel)
+        # Its store and its loads of earlier values are likely to vanish.
+        chunks[id(groups[kernel])] = chunk, cost + kernel.cost - len(kernel.loads) // 2
+    yield from (chunk for chunk, _ in chunks.values())
+
+
+def _fused(kernels: list[Kernel]) -> Kernel:
+    stores: list[Store] = []
+    values: dict[tuple[Buffer, tuple[Expression, ...]], Expression] = {}
+
+    def forwarded(x: Expression) -> Expression | None:
+        return values.get((x.data, x.arguments)) if x.operation == "load" else None
+
+    for kernel in kernels:
+        own = map_stores(kernel.stores, lambda roots: rewrite(roots, forwarded))
+        values.update(
+            {(store.buffer, store.index): store.value for store in own if not store.combine}
+        )
+        stores += own
+    return kernels[0].with_stores(stores)
+
+
+def drop_dead_stores(body: Block) -> Block:
+    while True:
+        read: set[Buffer] = set()
+        for statement in flattened(body):
+            read |= {statement.scalar} if isinstance(statement, Control) else statement.reads  # type: ignore[arg-type]
+        kernels = [statement for statement in flattened(body) if isinstance(statement, Kernel)]
+        dead = {
+            buffer for kernel in kernels for buffer in kernel.writes - read if not buffer.external
+        }
+        if not dead:
+            return body
+        body = map_blocks(body, lambda block: tuple(_without(block, dead)))  # noqa: B023
+
+
+def _without(block: Block, dead: set[Buffer]) -> Iterator[Statement]:
+    for statement in block:
+        if not isinstance(statement, Kernel) or dead.isdisjoint(statement.writes):
+            yield statement
+        elif not dead.issuperset(statement.writes):
+            yield statement.with_stores(
+                store for store in statement.stores if store.buffer not in dead
+            )
+
+
+def _swap_in_loops(block: Block) -> Block:
+    is_loop = lambda s: isinstance(s, Control) and s.kind in ("for", "while")
+    return tuple(
+        replace(s, blocks=(*s.blocks[:-1], _swapping(s.blocks[-1]))) if is_loop(s) else s
+        for s in block
+    )  # type: ignore[union-attr, call-arg]
+
+
+def _swapping(body: Block) -> Block:
+    """A new state that could not be computed in place is swapped with the old, not copied."""
+    kept: list[Statement] = []
+    swaps: list[Swap] = []
+    first_use: dict[Buffer, bool] = {}  # Whether the body starts by reading it.
+    last_use: dict[Buffer, Statement] = {}
+    for statement in body:
+        for buffer in (*statement.reads, *statement.writes):
+            first_use.setdefault(buffer, buffer in statement.reads)
+            last_use[buffer] = statement
+    for statement in body:
+        pair = _copied(statement)
+        if (
+            pair
+            and first_use[pair[0]]
+            and not first_use[pair[1]]
+            and last_use[pair[0]] is statement
+            and not any(pair[1] in s.pair for s in swaps)
+        ):
+            pair[0].order = pair[1].order = tuple(range(len(pair[0].shape)))
+            swaps.append(Swap(pair))
+        else:
+            kept.append(statement)
+    return (*kept, *swaps)
+
+
+def _copied(statement: Statement) -> tuple[Buffer, Buffer] | None:
+    """The target and the source, if the statement only copies one large buffer to another."""
+    if not isinstance(statement, Kernel) or len(statement.stores) > 1:
+        return None
+    target, index, value, combine, _ = statement.stores[0]
+    if (
+        value.operation != "load"
+        or value.arguments != index
+        or combine
+        or target.nbytes < _LEAST_SWAPPED_BYTES
+    ):
+        return None
+    source = value.data
+    is_whole = (
+        source.shape == target.shape
+        and tuple(n for n in target.shape if n > 1) == statement.extents
+    )
+    return (target, source) if is_whole and not target.external and not source.external else None

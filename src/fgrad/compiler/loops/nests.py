@@ -1,0 +1,178 @@
+"""The last step before code: a kernel's loops, with flat offsets, steps and ranges."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fgrad.compiler.loops.access import stride
+from fgrad.compiler.loops.expressions import (
+    Expression,
+    axes_of,
+    axis,
+    node,
+    number,
+    rewrite,
+    substitute,
+    terms_of,
+    walk,
+)
+from fgrad.compiler.loops.statements import Kernel, Store, identity, map_stores, roots_of
+from fgrad.core.types import Shape
+
+# Separate code for the ranges between edges is written only while it stays below this size.
+_MOST_SEGMENTED_NODES = 1200
+
+
+class Nest(NamedTuple):
+    extents: Shape
+    stores: list[Store]  # Each index, and each load's, is one flat offset.
+    order: Shape
+    vector: int | None
+    lanes: int
+    steps: dict[int, int]
+    split: int | None
+    scale: int  # Elements of the split axis to a row, after merging.
+
+
+def flattened_nest(kernel: Kernel, lanes: int, block: int) -> Iterator[Nest]:
+    """A kernel's nest, after one for each reduction that has to start from its identity in memory."""
+    assert kernel.schedule is not None
+    order, vector, steps = kernel.schedule
+
+    def flat(x: Expression) -> Expression | None:
+        return (
+            node("load", x.dtype, (x.data.offset(x.arguments),), x.data)
+            if x.operation == "load"
+            else None
+        )
+
+    stores = map_stores(kernel.stores, lambda roots: rewrite(roots, flat))
+    stores = [store._replace(index=(store.buffer.offset(store.index),)) for store in stores]
+    nest = Nest(kernel.extents, stores, order, vector, lanes, steps, kernel.split, 1)
+    for turn, store in enumerate(stores):
+        own = tuple(position for position in order if store.index_axes >> position & 1)
+        if store.fresh and own != order[: len(own)]:  # It is not finished when its registers are.
+            assert store.combine is not None
+            start = Store(store.buffer, store.index, identity(store.combine, store.buffer.dtype))
+            yield _stepped(
+                nest._replace(stores=[start], order=own, vector=own[-1], steps={}), kernel, block
+            )
+            stores[turn] = store._replace(fresh=False)
+    yield _stepped(nest, kernel, block)
+
+
+def _merged(nest: Nest) -> Nest:
+    """Join neighbouring loops that every offset runs through as one."""
+    for place in reversed(range(len(nest.order) - 1)):
+        outer, inner = nest.order[place : place + 2]
+        if inner == nest.split or outer == nest.vector or {outer, inner} & nest.steps.keys():
+            continue
+        a, b = (axis(position, nest.extents[position]) for position in (outer, inner))
+        nodes = walk(roots_of(nest.stores))
+        users = [x for x in nodes if x.operation == "affine"] + [
+            y for x in nodes if x.operation != "affine" for y in x.arguments
+        ]
+        sums = [terms_of(x)[0] for x in (*users, *roots_of(nest.stores))]
+        if all(terms.get(a, 0) == terms.get(b, 0) * nest.extents[inner] for terms in sums):
+            extents = list(nest.extents)
+            extents[inner] *= extents[outer]
+            joined = {outer: number(0), inner: axis(inner, extents[inner])}
+            is_split = outer == nest.split
+            nest = nest._replace(
+                extents=tuple(extents),
+                stores=map_stores(nest.stores, lambda roots: substitute(roots, joined)),  # noqa: B023
+                order=nest.order[:place] + nest.order[place + 1 :],
+                split=inner if is_split else nest.split,
+                scale=nest.scale * (nest.extents[inner] if is_split else 1),
+            )
+    return nest
+
+
+def _stepped(nest: Nest, kernel: Kernel, block: int) -> Nest:
+    merged = nest if kernel.ordered else _merged(nest)
+    # A block of rows has to be a whole number of vectors.
+    if (
+        merged.split is None
+        or merged.split != merged.vector
+        or block * merged.scale % nest.lanes == 0
+    ):
+        nest = merged
+    if nest.vector is None or nest.steps:
+        return nest._replace(
+            steps={nest.vector: nest.lanes, **nest.steps} if nest.vector is not None else {}
+        )
+    granule = block * nest.scale
+    lanes = math.gcd(nest.lanes, granule) if nest.vector == nest.split else nest.lanes
+    extent, steps = nest.extents[nest.vector], {nest.vector: lanes}
+    nodes = walk(roots_of(nest.stores))
+    cost, points = (
+        sum(x.cost + (x.operation == "load") for x in nodes) + len(nest.stores),
+        math.prod(kernel.extents),
+    )
+    along = axes_of(nest.extents)[nest.vector]
+    is_regular = all(
+        stride(x, along) in (0, 1)
+        for x in (
+            *(s.index[0] for s in nest.stores),
+            *(y.arguments[0] for y in nodes if y.operation == "load"),
+        )
+    )
+    if (
+        points >= 512
+        and cost <= 12
+        and is_regular
+        and not any(x.operation == "below" for x in nodes)
+    ):
+        sums = [store for store in nest.stores if store.combine]
+        outer = nest.order[-2] if len(nest.order) > 1 else None
+        rows = math.gcd(4, granule) if outer == nest.split else 4
+        if (
+            outer is not None
+            and sums
+            and outer not in kernel.ordered
+            and nest.extents[outer] >= 8
+            and all(not loads_of(s) for s in sums)
+            and (extent < 16 * lanes or all(s.index[0].axes & along.axes for s in sums))
+        ):
+            steps[outer] = (
+                rows  # Several rows at once: their sums overlap in time, or share one update.
+            )
+        elif extent >= 4 * lanes and (nest.vector != nest.split or granule % (4 * lanes) == 0):
+            steps[nest.vector] = 4 * lanes
+    return nest._replace(lanes=lanes, steps=steps)
+
+
+def loads_of(store: Store) -> bool:
+    return any(x.operation == "load" for x in walk(store.index))
+
+
+def segments(nest: Nest, position: int, stores: Sequence[Any]) -> Iterator[tuple[int, int, int]]:
+    """The ranges of a loop that each get their own code: the start, the trips and the step."""
+    extent, step = nest.extents[position], min(nest.steps.get(position, 1), nest.extents[position])
+    whole = extent - extent % step
+    nodes, edges = walk(roots_of(stores)), set()
+    along = axis(position, extent)
+    for x in nodes:
+        if (
+            x.operation == "below"
+            and x.axes & along.axes
+            and (factor := stride(x.arguments[0], along))
+        ):
+            terms, offset = terms_of(x.arguments[0])
+            if len(terms) == 1:  # The first value at which the test changes.
+                edge = (
+                    -((offset - x.data) // factor)
+                    if factor > 0
+                    else (offset - x.data) // -factor + 1
+                )
+                edges |= {edge - edge % step, min(whole, edge + -edge % step)}
+    cuts = sorted({0, whole} | {edge for edge in edges if 0 < edge < whole})
+    if (len(cuts) - 1) * len(nodes) * (
+        1 if position == nest.order[-1] else 3
+    ) > _MOST_SEGMENTED_NODES * 3:
+        cuts = [0, whole]
+    for start, stop in itertools.pairwise(cuts):
+        yield start, (stop - start) // step, step
+    if whole < extent:
+        yield whole, 1, extent - whole

@@ -1,0 +1,130 @@
+"""Local rewrites. Each gives the same bits, except that sums and products may be regrouped.
+
+A rule takes the sweep and an equation's operands and parameters, and returns a better atom or None.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from fgrad.core.errors import Source
+from fgrad.core.ir import Atom, Equation, Literal, Program
+from fgrad.core.primitive import Primitive
+from fgrad.core.types import Shape
+from fgrad.primitives.arithmetic import divide, multiply, negative
+from fgrad.primitives.contraction import Labels, contract_p
+from fgrad.primitives.elementwise import accumulate, select, stop_gradient_p, where
+from fgrad.primitives.indexing import scatter
+from fgrad.primitives.shapes import (
+    broadcast_p,
+    inverse_permutation,
+    reshape_p,
+    transpose_p,
+    update_slice_p,
+)
+
+
+class Sweep(Protocol):
+    """The simplified program so far, to which passes add equations."""
+
+    producers: dict[Atom, Equation]
+
+    def apply(self, primitive: Primitive, *inputs: Atom, **params: Any) -> Atom: ...
+    def append(self, equation: Equation) -> Sequence[Atom]: ...
+    def inline(
+        self, program: Program, operands: Sequence[Atom], source: Source | None
+    ) -> list[Atom]: ...
+
+
+def _made_by(sweep: Sweep, atom: Atom, *primitives: Primitive) -> Equation | None:
+    equation = sweep.producers.get(atom)
+    return equation if equation and equation.primitive in primitives else None
+
+
+def is_constant(atom: Atom, value: float) -> bool:
+    return isinstance(atom, Literal) and bool(atom.uniform_value() == value)
+
+
+def _multiply(sweep: Sweep, x: Atom, y: Atom) -> Atom | None:
+    if x.type.dtype.kind == "c":  # An infinite part times the zero part of 1 is NaN.
+        return None
+    return x if is_constant(y, 1) else y if is_constant(x, 1) else None
+
+
+def _divide(sweep: Sweep, x: Atom, y: Atom) -> Atom | None:
+    return x if x.type.dtype.kind == "f" and is_constant(y, 1) else None
+
+
+def _negative(sweep: Sweep, x: Atom) -> Atom | None:
+    inner = _made_by(sweep, x, negative)
+    return inner.inputs[0] if inner else None
+
+
+def _accumulate(sweep: Sweep, x: Atom, y: Atom) -> Atom | None:
+    """A share that is a few values among zeros is added in place, so many of them cost little."""
+    for total, share in ((x, y), (y, x)):
+        if is_constant(share, 0):
+            return total
+        sparse = _made_by(sweep, share, scatter, update_slice_p)
+        if sparse and sparse.params["mode"] == "add" and is_constant(sparse.inputs[0], 0):
+            return sweep.append(sparse._replace(inputs=(total, *sparse.inputs[1:])))[0]
+    return None
+
+
+def _choose(sweep: Sweep, condition: Atom, x: Atom, y: Atom) -> Atom | None:
+    if x is y or is_constant(condition, 1):
+        return x
+    if is_constant(condition, 0):
+        return y
+    inner = _made_by(sweep, x, where, select)
+    if inner and inner.inputs[0] is condition:
+        return sweep.apply(select, condition, inner.inputs[1], y)
+    return None
+
+
+def _reshape(sweep: Sweep, x: Atom, shape: Shape) -> Atom | None:
+    inner = _made_by(sweep, x, reshape_p)
+    if inner:
+        return sweep.apply(reshape_p, inner.inputs[0], shape=shape)
+    return x if x.type.shape == shape else None
+
+
+def _transpose(sweep: Sweep, x: Atom, axes: Shape) -> Atom | None:
+    inner = _made_by(sweep, x, transpose_p)
+    if inner:
+        return sweep.apply(
+            transpose_p, inner.inputs[0], axes=tuple(inner.params["axes"][a] for a in axes)
+        )
+    return x if list(axes) == sorted(axes) else None
+
+
+def _broadcast(sweep: Sweep, x: Atom, shape: Shape) -> Atom | None:
+    inner = _made_by(sweep, x, broadcast_p)
+    return sweep.apply(broadcast_p, inner.inputs[0], shape=shape) if inner else None
+
+
+def _contract(
+    sweep: Sweep, x: Atom, y: Atom, left: Labels, right: Labels, out: Labels
+) -> Atom | None:
+    """A transposed operand is the same operand with its labels in another order."""
+    inner = _made_by(sweep, x, transpose_p)
+    if inner:
+        left = tuple(left[axis] for axis in inverse_permutation(inner.params["axes"]))
+        return sweep.apply(contract_p, inner.inputs[0], y, left=left, right=right, out=out)
+    if _made_by(sweep, y, transpose_p):
+        return sweep.apply(contract_p, y, x, left=right, right=left, out=out)
+    return None
+
+
+REWRITES: dict[Primitive, Callable[..., Atom | None]] = {
+    stop_gradient_p: lambda sweep, x: x,
+    multiply: _multiply,
+    divide: _divide,
+    negative: _negative,
+    accumulate: _accumulate,
+    where: _choose,
+    select: _choose,
+    reshape_p: _reshape,
+    transpose_p: _transpose,
+    broadcast_p: _broadcast,
+    contract_p: _contract,
+}
