@@ -1,0 +1,301 @@
+"""Update rules, with PyTorch's formulas and defaults.
+
+A rule sees one parameter, its gradient, its slots (arrays of the same shape, such as a momentum)
+and the settings. `Rule.apply` runs it on all parameters as one operation.
+"""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import fgrad.numpy as fnp
+from fgrad.core import tree
+from fgrad.core.array import Array
+from fgrad.core.conversion import filled, type_of
+from fgrad.core.errors import located
+from fgrad.core.operation import apply
+from fgrad.core.types import FLOAT32, FLOAT64
+from fgrad.primitives.control import parts
+from fgrad.primitives.elementwise import conjugate, convert, imag, make_complex, real, select
+from fgrad.primitives.shapes import reshape
+
+Slots = dict[str, Any]
+# Settings that cost nothing at zero, because their term is left out.
+OPTIONAL_SETTINGS = frozenset({"weight_decay", "momentum", "dampening", "lr_decay"})
+_FRACTIONS = frozenset({"beta1", "beta2"})
+
+
+def _times(scalar: Any, x: Array) -> Any:
+    """Scalars are worked out in float64, and rounded once, when they meet an array."""
+    return convert(scalar, x.dtype) * x
+
+
+def _decayed(gradient: Array, x: Array, weight_decay: Any) -> Any:
+    return gradient if weight_decay is None else gradient + _times(weight_decay, x)
+
+
+def _average(old: Array, new: Array, keep: Any) -> Any:
+    return _times(keep, old) + _times(1 - keep, new)
+
+
+def _sgd(
+    x: Array, gradient: Array, slots: Slots, step: Any, *, lr: Any, nesterov: bool,
+    momentum: Any = None, dampening: Any = None, weight_decay: Any = None,
+) -> Any:  # fmt: skip
+    direction = gradient = _decayed(gradient, x, weight_decay)
+    if momentum is not None:
+        push = (
+            gradient if dampening is None else _times(select(step == 1, 1, 1 - dampening), gradient)
+        )
+        velocity = slots["momentum_buffer"] = _times(momentum, slots["momentum_buffer"]) + push
+        direction = gradient + _times(momentum, velocity) if nesterov else velocity
+    return x - _times(lr, direction)
+
+
+def _adam(
+    x: Array, gradient: Array, slots: Slots, step: Any, *, lr: Any, beta1: Any, beta2: Any,
+    eps: Any, decoupled: bool, weight_decay: Any = None,
+) -> Any:  # fmt: skip
+    if decoupled and weight_decay is not None:
+        x = _times(1 - lr * weight_decay, x)
+    else:
+        gradient = _decayed(gradient, x, weight_decay)
+    mean = slots["exp_avg"] = _average(slots["exp_avg"], gradient, beta1)
+    square = slots["exp_avg_sq"] = _average(slots["exp_avg_sq"], gradient * gradient, beta2)
+    if "max_exp_avg_sq" in slots:
+        square = slots["max_exp_avg_sq"] = fnp.maximum(slots["max_exp_avg_sq"], square)
+    spread = _times(1 / fnp.sqrt(1 - beta2**step), fnp.sqrt(square)) + convert(eps, x.dtype)
+    return x - _times(lr / (1 - beta1**step), mean / spread)
+
+
+def _rmsprop(
+    x: Array, gradient: Array, slots: Slots, step: Any, *, lr: Any, alpha: Any, eps: Any,
+    momentum: Any = None, weight_decay: Any = None,
+) -> Any:  # fmt: skip
+    gradient = _decayed(gradient, x, weight_decay)
+    square = slots["square_avg"] = _average(slots["square_avg"], gradient * gradient, alpha)
+    if "grad_avg" in slots:
+        mean = slots["grad_avg"] = _average(slots["grad_avg"], gradient, alpha)
+        square = fnp.maximum(square - mean * mean, 0)  # Rounding can make it negative.
+    direction = gradient / (fnp.sqrt(square) + convert(eps, x.dtype))
+    if momentum is not None:
+        direction = _times(momentum, slots["momentum_buffer"]) + direction
+        slots["momentum_buffer"] = direction
+    return x - _times(lr, direction)
+
+
+def _adagrad(
+    x: Array, gradient: Array, slots: Slots, step: Any, *, lr: Any, eps: Any,
+    lr_decay: Any = None, weight_decay: Any = None,
+) -> Any:  # fmt: skip
+    gradient = _decayed(gradient, x, weight_decay)
+    total = slots["sum"] = slots["sum"] + gradient * gradient
+    rate = lr if lr_decay is None else lr / (1 + (step - 1) * lr_decay)
+    return x - _times(rate, gradient / (fnp.sqrt(total) + convert(eps, x.dtype)))
+
+
+class Form(NamedTuple):
+    """What is fixed about a rule once it is traced."""
+
+    function: Callable[..., Any]
+    settings: tuple[str, ...]
+    slots: tuple[str, ...]
+    flags: tuple[tuple[str, bool], ...]
+    maximize: bool
+
+
+def slot_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """In float16, squares of gradients and the usual `eps` are zero."""
+    return FLOAT32 if dtype == np.float16 else dtype
+
+
+def _update_one(
+    form: Form, settings: dict[str, Array], count: Array, *arrays: Array
+) -> list[Array]:
+    """From a parameter, its gradient and its slots, to the new parameter and slots."""
+    dtype = arrays[0].dtype
+    if dtype.kind not in "fc" or any(each.shape != arrays[0].shape for each in arrays):
+        found = ", ".join(str(each.type) for each in arrays)
+        problem = "a parameter must be floating-point, with a gradient and state of its own shape"
+        raise located(ValueError, f"{problem}, but these are {found}.")
+    x, gradient, *values = wide = [convert(each, slot_dtype(dtype)) for each in arrays]
+    if dtype.kind == "c":
+        halves = (_update_one(form, settings, count, *map(part, wide)) for part in (real, imag))
+        return list(map(make_complex, *halves))
+    slots = dict(zip(form.slots, values))
+    gradient = -gradient if form.maximize else gradient
+    x = form.function(x, gradient, slots, count, **settings, **dict(form.flags))
+    return [convert(x, dtype), *slots.values()]
+
+
+def _update_all(*arguments: Any) -> list[Array]:
+    form: Form = arguments[-1]
+    values, arrays = parts(arguments[:-1], len(form.settings))
+    settings = {name: convert(reshape(x, ()), FLOAT64) for name, x in zip(form.settings, values)}
+    results, width = [], 3 + len(form.slots)
+    for start in range(0, len(arrays), width):
+        gradient, step, x, *slots = arrays[start : start + width]
+        step = step + 1
+        results += [step, *_update_one(form, settings, convert(step, FLOAT64), x, gradient, *slots)]
+    return results
+
+
+class Rule:
+    """An optimizer as a pair of pure functions, `init` and `update`.
+
+    A setting is a number, a traced scalar, or a schedule: a function of the steps taken so far.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        settings: dict[str, Any],
+        slots: dict[str, float],
+        maximize: bool,
+        **flags: bool,
+    ) -> None:
+        for name, value in settings.items():
+            limit = 1 if name in _FRACTIONS else math.inf
+            if isinstance(value, numbers.Real) and not 0 <= float(value) < limit:
+                raise located(ValueError, f"`{name}` must be in [0, {limit}), not {value}.")
+        self.settings = {
+            name: value
+            for name, value in settings.items()
+            if name not in OPTIONAL_SETTINGS or _is_used(value)
+        }
+        self.initial_slots = slots
+        self.form = Form(
+            function, tuple(self.settings), tuple(slots), tuple(flags.items()), bool(maximize)
+        )
+
+    def initial_slot(self, name: str, x: Any) -> Array:
+        like = type_of(x)
+        fill = self.initial_slots[name] * (1 + 1j if like.dtype.kind == "c" else 1)
+        return filled(like.with_dtype(slot_dtype(like.dtype)), fill)
+
+    def init(self, params: Any) -> dict[str, Any]:
+        """The state before the first step: a count, and for each slot a tree like `params`."""
+        leaves, structure = tree.flatten(params)
+        state = {
+            name: structure.unflatten([self.initial_slot(name, x) for x in leaves])
+            for name in self.form.slots
+        }
+        return {"step": fnp.zeros((), np.int64), **state}
+
+    def update(self, params: Any, grads: Any, state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The parameters and the state after one step."""
+        leaves, structure = tree.flatten(params)
+        names, step = self.form.slots, state["step"]
+        columns = [structure.flatten_up_to(each) for each in (grads, *map(state.get, names))]
+        operands = []
+        for x, gradient, *slots in zip(leaves, *columns):
+            # The conjugate of what `grad` returns for a complex parameter points uphill.
+            uphill = conjugate(gradient) if type_of(gradient).dtype.kind == "c" else gradient
+            operands += [uphill, step, x, *slots]
+        settings = [each(step) if callable(each) else each for each in self.settings.values()]
+        results, width = self.apply(settings, operands), 2 + len(names)
+        params, *slots = (structure.unflatten(results[i::width]) for i in range(1, width))
+        return params, {"step": results[0] if results else step + 1, **dict(zip(names, slots))}
+
+    def apply(self, settings: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
+        """Map (gradient, step, parameter, *slots) for each parameter in turn to the same, less
+        the gradient, one step later."""
+        results: list[Any] = apply(_update_all, [*settings, *operands], (self.form,))
+        return results
+
+
+def _is_used(setting: Any) -> bool:
+    return not isinstance(setting, numbers.Real) or setting != 0
+
+
+def sgd(
+    lr: Any = 1e-3,
+    momentum: Any = 0,
+    dampening: Any = 0,
+    weight_decay: Any = 0,
+    nesterov: bool = False,
+    maximize: bool = False,
+) -> Rule:
+    """Gradient descent, with heavy-ball or Nesterov momentum."""
+    if nesterov and (not _is_used(momentum) or _is_used(dampening)):
+        raise located(ValueError, "Nesterov momentum needs a momentum and no dampening.")
+    settings = {
+        "lr": lr,
+        "momentum": momentum,
+        "dampening": dampening,
+        "weight_decay": weight_decay,
+    }
+    slots = {"momentum_buffer": 0.0} if _is_used(momentum) else {}
+    return Rule(_sgd, settings, slots, maximize, nesterov=bool(nesterov))
+
+
+def adam(
+    lr: Any = 1e-3,
+    betas: tuple[Any, Any] = (0.9, 0.999),
+    eps: Any = 1e-8,
+    weight_decay: Any = 0,
+    amsgrad: bool = False,
+    maximize: bool = False,
+    decoupled_weight_decay: bool = False,
+) -> Rule:
+    """Adam. Unless it is decoupled, weight decay is added to the gradient."""
+    beta1, beta2 = betas
+    settings = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps, "weight_decay": weight_decay}
+    names = ["exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * bool(amsgrad)]
+    slots = dict.fromkeys(names, 0.0)
+    return Rule(_adam, settings, slots, maximize, decoupled=bool(decoupled_weight_decay))
+
+
+def adamw(
+    lr: Any = 1e-3,
+    betas: tuple[Any, Any] = (0.9, 0.999),
+    eps: Any = 1e-8,
+    weight_decay: Any = 1e-2,
+    amsgrad: bool = False,
+    maximize: bool = False,
+) -> Rule:
+    """Adam with weight decay that shrinks the parameters directly."""
+    return adam(lr, betas, eps, weight_decay, amsgrad, maximize, decoupled_weight_decay=True)
+
+
+def rmsprop(
+    lr: Any = 1e-2,
+    alpha: Any = 0.99,
+    eps: Any = 1e-8,
+    weight_decay: Any = 0,
+    momentum: Any = 0,
+    centered: bool = False,
+    maximize: bool = False,
+) -> Rule:
+    """Steps divided by the running root mean square of the gradient."""
+    settings = {
+        "lr": lr,
+        "alpha": alpha,
+        "eps": eps,
+        "weight_decay": weight_decay,
+        "momentum": momentum,
+    }
+    names = [
+        "square_avg",
+        *["grad_avg"] * bool(centered),
+        *["momentum_buffer"] * _is_used(momentum),
+    ]
+    return Rule(_rmsprop, settings, dict.fromkeys(names, 0.0), maximize)
+
+
+def adagrad(
+    lr: Any = 1e-2,
+    lr_decay: Any = 0,
+    weight_decay: Any = 0,
+    initial_accumulator_value: float = 0,
+    eps: Any = 1e-10,
+    maximize: bool = False,
+) -> Rule:
+    """Steps divided by the root of the sum of all squared gradients so far."""
+    if initial_accumulator_value < 0:
+        raise located(ValueError, "`initial_accumulator_value` must not be negative.")
+    settings = {"lr": lr, "lr_decay": lr_decay, "weight_decay": weight_decay, "eps": eps}
+    return Rule(_adagrad, settings, {"sum": initial_accumulator_value}, maximize)
