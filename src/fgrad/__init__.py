@@ -1,6 +1,7 @@
 """Automatic differentiation of NumPy programs, compiled to native code."""
 
 from fgrad import numpy, random, tree
+from fgrad.checkpoints import CheckpointError, load, save
 from fgrad.core.array import Array
 from fgrad.core.errors import EscapedTracerError, NotDifferentiableError, TracedValueError
 from fgrad.transforms.batching import vmap
@@ -17,6 +18,7 @@ from fgrad.transforms.reverse import grad, linearize, value_and_grad, vjp
 __version__ = "0.1.0"
 __all__ = [
     "Array",
+    "CheckpointError",
     "EscapedTracerError",
     "NotDifferentiableError",
     "TracedValueError",
@@ -35,9 +37,11 @@ __all__ = [
     "jit",
     "jvp",
     "linearize",
+    "load",
     "make_ir",
     "numpy",
     "random",
+    "save",
     "scan",
     "stop_gradient",
     "switch",
