@@ -1,24 +1,24 @@
 """Every row of the table, judged by NumPy or SciPy, finite differences, a loop and its own
-uncompiled result. FGRAD_TEST_EXAMPLES sets how many inputs Hypothesis draws for each row."""
+uncompiled result."""
 
 import importlib
 import inspect
-import os
 import pkgutil
 import zlib
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import fgrad as fg
+from fgrad.numpy import composite
 from functions.table import all_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 ROWS = all_rows()
-EXAMPLES = int(os.environ.get("FGRAD_TEST_EXAMPLES", "8"))
+EXAMPLES = settings().max_examples // 3
 ERRORS = (ValueError, TypeError, IndexError, ArithmeticError, RuntimeError)
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, np.inf, -np.inf, np.nan]
 STEP = 1e-6
@@ -41,7 +41,7 @@ def assert_same(got, want, tolerance=1, inputs=()):
     """Equal shapes and dtypes, and values within rounding of the narrowest float involved."""
     assert len(got) == len(want)
     for a, b in zip(map(np.asarray, got), map(np.asarray, want)):
-        assert (a.shape, a.dtype) == (b.shape, b.dtype.newbyteorder("="))
+        assert (a.shape, a.dtype.name) == (b.shape, b.dtype.name)
         if b.dtype.kind not in "fc":
             np.testing.assert_array_equal(a, b)
             continue
@@ -82,11 +82,7 @@ def test_values_dtypes_and_errors_match_the_reference(row):
 
     @settings(
         max_examples=EXAMPLES,
-        derandomize=True,
-        database=None,
-        deadline=None,
         phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
     )
     @given(st.data())
     def check(source):
@@ -107,6 +103,16 @@ def test_values_dtypes_and_errors_match_the_reference(row):
 
     if row.data:
         check()
+
+
+@rows(lambda row: row.data and row.module == "fgrad.numpy" and "." not in row.name)
+def test_large_arrays_give_the_same_as_small_ones(row, monkeypatch):
+    _, arrays = typical(row)
+    want = row.run(row.function, arrays)
+    monkeypatch.setattr(composite, "LARGE", 0)
+    got = row.run(row.function, arrays)
+    assert list(map(type, got)) == list(map(type, want))
+    assert_same(got, want, row.tolerance)
 
 
 def inexact_outputs(function):

@@ -18,7 +18,7 @@ from fgrad.numpy.arguments import (
     require,
     value_for_shape,
 )
-from fgrad.numpy.composite import Arrays, composite
+from fgrad.numpy.composite import Arrays, composite, numpy_if_large
 from fgrad.numpy.creation import array, asarray
 from fgrad.numpy.manipulation import (
     atleast_1d,
@@ -171,6 +171,7 @@ def _repeat_to_length(a: Array, repeats: Array, axis: int | None, length: int) -
     return take(a, sources, axis, mode="clip")
 
 
+@numpy_if_large
 def repeat(
     a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: int | None = None
 ) -> Any:

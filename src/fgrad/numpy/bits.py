@@ -6,7 +6,7 @@ import numpy as np
 
 from fgrad.core.array import Array
 from fgrad.numpy.arguments import one_of, require
-from fgrad.numpy.composite import composite
+from fgrad.numpy.composite import composite, numpy_if_large
 from fgrad.numpy.manipulation import atleast_1d, moveaxis, ravel
 from fgrad.numpy.reductions import sum
 from fgrad.primitives.shapes import pad, reshape
@@ -25,6 +25,7 @@ def _filled_to(lines: Array, length: int) -> Array:
     return pad(lines, [*[(0, 0)] * (lines.ndim - 1), (0, max(length - lines.shape[-1], 0))])
 
 
+@numpy_if_large
 @composite
 def packbits(a: Array, axis: int | None = None, bitorder: str = "big") -> Any:
     require(a.dtype.kind in "biu", "packbits takes integers or booleans.", TypeError)
@@ -34,6 +35,7 @@ def packbits(a: Array, axis: int | None = None, bitorder: str = "big") -> Any:
     return moveaxis(sum(octets * _bit_values(bitorder), -1, np.uint8), -1, axis or 0)
 
 
+@numpy_if_large
 @composite
 def unpackbits(
     a: Array, axis: int | None = None, count: int | None = None, bitorder: str = "big"

@@ -18,7 +18,7 @@ from fgrad.numpy.arguments import (
     promoted,
     require,
 )
-from fgrad.numpy.composite import Weak, WeakArrays, composite
+from fgrad.numpy.composite import Weak, WeakArrays, composite, numpy_if_large
 from fgrad.numpy.manipulation import atleast_1d, concatenate, flip, ravel, stack
 from fgrad.numpy.sorting import argsort, searchsorted
 from fgrad.numpy.ufuncs import isfinite, where
@@ -129,6 +129,7 @@ def unwrap(
     return concatenate([convert(part, dtype) for part in parts], axis)
 
 
+@numpy_if_large
 @composite
 def interp(
     x: Array,

@@ -7,7 +7,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from fgrad.core import tree
 from fgrad.core.array import Array, with_weakness
+from fgrad.core.conversion import as_array, borrow
 from fgrad.core.errors import located
 from fgrad.core.operation import apply
 from fgrad.numpy.arguments import reject
@@ -47,6 +49,7 @@ def composite(body: Function) -> Function:
     singles = {name for name, kind in kinds.items() if kind in _SINGLE}
     optional = {name for name in singles if parameters[name].default is None}
     lists = {name for name, kind in kinds.items() if kind in (Arrays, WeakArrays)}
+    lone_array = ((positional[0],),) if positional[0] in singles else ()
 
     def traced(*arguments: Any) -> Any:
         operands, given = iter(arguments), {}
@@ -63,6 +66,8 @@ def composite(body: Function) -> Function:
 
     @wraps(body)
     def public(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs and lone_array:
+            return apply(traced, args, lone_array)
         pairs: Any = zip(positional, args)
         if kwargs or len(args) > len(positional):
             if len(args) > len(positional) or not kwargs.keys().isdisjoint(positional[: len(args)]):
@@ -85,3 +90,50 @@ def composite(body: Function) -> Function:
         return apply(traced, operands, (tuple(layout),))
 
     return public
+
+
+# From this many elements on, an uncompiled call costs what its passes over the data cost.
+LARGE = 4096
+_KNOWN = (Array, np.ndarray)
+_PLAIN = _HASHABLE | {*_KNOWN, np.float64, np.float32, np.int64}
+
+
+def numpy_if_large(function: Function, original: Function | None = None) -> Function:
+    """Hand large, untraced arrays to NumPy's function of the same name.
+
+    It is for compositions that compile to one loop, but uncompiled take several passes where NumPy
+    takes one.
+    """
+    original = original or getattr(np, function.__name__)
+
+    @wraps(function)
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        for x in args:
+            if type(x) in _KNOWN and x.size >= LARGE:
+                break
+        else:
+            return function(*args, **kwargs)
+        if not all(type(x) in _PLAIN for x in (*args, *kwargs.values())):
+            return function(*args, **kwargs)
+        try:
+            result = original(
+                *map(_read_only, args), **{k: _read_only(x) for k, x in kwargs.items()}
+            )
+        except (TypeError, ValueError, IndexError):  # Ours takes more, and explains more.
+            return function(*args, **kwargs)
+        return tree.map_leaves(_taken_over, result)
+
+    return choose
+
+
+def _read_only(x: Any) -> Any:
+    """NumPy can then neither use an argument as `out` nor return it unnoticed."""
+    if type(x) not in _KNOWN:
+        return x
+    x = borrow(x)
+    return x.item() if x.type.weak else np.asarray(x)
+
+
+def _taken_over(result: Any) -> Array:
+    result = np.asarray(result)
+    return borrow(result) if result.flags.writeable else as_array(result)

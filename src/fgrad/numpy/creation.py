@@ -158,12 +158,15 @@ def from_numpy(function: Function, wrap: Function = borrow) -> Function:
     advice = "Its result's shape depends on the arguments, so they cannot be traced."
 
     def known(x: Any) -> Any:
-        return x.exported_value(function.__name__, advice) if isinstance(x, Array) else x
+        if not isinstance(x, Array):
+            return x
+        value = x.exported_value(function.__name__, advice)
+        return value.item() if x.type.weak else value
 
     @wraps(function, ("__name__", "__qualname__"), ())
     def made(*args: Any, **kwargs: Any) -> Any:
         result = function(*map(known, args), **{name: known(x) for name, x in kwargs.items()})
-        return tree.map_leaves(wrap, result)
+        return tree.map_leaves(lambda x: wrap(np.asarray(x)), result)
 
     made.__doc__ = f"Like `np.{function.__name__}`. Its arguments cannot be traced."
     return made
@@ -204,7 +207,18 @@ def _finished(points: Array, axis: int, dtype: Any) -> Array:
     return points if dtype is None else convert(points, dtype)
 
 
-@composite
+def _spaced(body: Function) -> Function:
+    """Untraced ends go to NumPy, so that no cached program keeps an array for each `num`."""
+    traced, known = composite(body), from_numpy(getattr(np, body.__name__))
+
+    @wraps(body)
+    def spaced(*args: Any, **kwargs: Any) -> Any:
+        return (traced if holds_tracer([*args, *kwargs.values()]) else known)(*args, **kwargs)
+
+    return spaced
+
+
+@_spaced
 def linspace(
     start: Weak,
     stop: Weak,
@@ -232,7 +246,7 @@ def linspace(
     return (points, step) if retstep else points
 
 
-@composite
+@_spaced
 def logspace(
     start: Weak,
     stop: Weak,
@@ -249,7 +263,7 @@ def logspace(
     return _finished(ufuncs.power(10.0 if base is None else base, exponents), axis, dtype)
 
 
-@composite
+@_spaced
 def geomspace(
     start: Array,
     stop: Array,

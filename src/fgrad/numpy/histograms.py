@@ -11,7 +11,7 @@ from fgrad.core.conversion import filled
 from fgrad.core.types import FLOAT64, INT64, array_type
 from fgrad.numpy import reductions
 from fgrad.numpy.arguments import inexact, operand, require, value_for_shape
-from fgrad.numpy.composite import Arrays, composite
+from fgrad.numpy.composite import Arrays, composite, numpy_if_large
 from fgrad.numpy.creation import asarray, linspace
 from fgrad.numpy.manipulation import ravel
 from fgrad.numpy.sorting import searchsorted
@@ -39,6 +39,7 @@ def _bincount(x: Array, weights: Array | None = None, length: int = 0, fits: boo
 _NEGATIVE = "bincount takes no negative values."
 
 
+@numpy_if_large
 def bincount(
     x: Any, /, weights: Any = None, minlength: int = 0, *, length: int | None = None
 ) -> Any:
@@ -114,6 +115,7 @@ def _histogram(
     return result
 
 
+@numpy_if_large
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Any, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fgrad.core.array import Array
-from fgrad.core.conversion import filled
+from fgrad.core.conversion import borrow, filled
 from fgrad.core.operation import apply, holds_tracer, operation
 from fgrad.core.types import Shape
 from fgrad.numpy.arguments import (
@@ -21,7 +21,7 @@ from fgrad.numpy.arguments import (
 )
 from fgrad.numpy.composite import Arrays, Function, WeakArrays, composite
 from fgrad.primitives import shapes
-from fgrad.primitives.elementwise import broadcast_shapes, select
+from fgrad.primitives.elementwise import broadcast_shapes, where
 
 
 @operation(1)
@@ -222,8 +222,12 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 def _triangle(m: Array, k: int, lower: bool) -> Any:
     require(m.ndim, "a triangle needs an array with at least one axis.")
     m = shapes.broadcast(m, m.shape * 2) if m.ndim == 1 else m
-    mask = np.tri(m.shape[-2], m.shape[-1], k - (not lower), bool)
-    return select(mask if lower else ~mask, m, 0)
+    # The mask stays in a cached program, so it is a view of one flag for each diagonal.
+    rows, columns = m.shape[-2:]
+    offsets = np.arange(-rows, columns + 1)
+    flags = offsets <= k if lower else offsets >= k
+    mask = np.lib.stride_tricks.sliding_window_view(flags, columns)[rows:0:-1]
+    return where(borrow(mask), m, 0)
 
 
 @composite

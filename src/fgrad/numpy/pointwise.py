@@ -11,7 +11,7 @@ from fgrad.core.types import FLOAT64
 from fgrad.numpy import reductions, ufuncs
 from fgrad.numpy.arguments import cast, inexact, operand, require, value_for_shape
 from fgrad.numpy.composite import Function, Weak, composite
-from fgrad.numpy.ufuncs import absolute, isfinite, isnan, ufunc
+from fgrad.numpy.ufuncs import absolute, composed_ufunc, isfinite, isnan, ufunc
 from fgrad.primitives import arithmetic, numerics
 from fgrad.primitives.elementwise import convert, make_complex, select, stop_gradient_p, where
 from fgrad.transforms.custom import custom_jvp
@@ -21,8 +21,8 @@ ldexp = ufunc(np.ldexp, numerics.ldexp)
 deg2rad, radians = (ufunc(f, lambda x: x * (math.pi / 180)) for f in (np.deg2rad, np.radians))
 rad2deg, degrees = (ufunc(f, lambda x: x * (180 / math.pi)) for f in (np.rad2deg, np.degrees))
 float_power = ufunc(np.float_power, arithmetic.power)
-divmod = ufunc(np.divmod, lambda x, y: (x // y, x % y))
-heaviside = ufunc(
+divmod = composed_ufunc(np.divmod, lambda x, y: (x // y, x % y))
+heaviside = composed_ufunc(
     np.heaviside, lambda x, half: where(x == 0, half, select(x < 0, 0, arithmetic.sign(x)))
 )
 
@@ -31,8 +31,8 @@ def _skipping_nan(extremum: Function) -> Function:
     return lambda x, y: where(y != y, x, where(x != x, y, extremum(x, y)))
 
 
-fmax = ufunc(np.fmax, _skipping_nan(arithmetic.maximum))
-fmin = ufunc(np.fmin, _skipping_nan(arithmetic.minimum))
+fmax = composed_ufunc(np.fmax, _skipping_nan(arithmetic.maximum))
+fmin = composed_ufunc(np.fmin, _skipping_nan(arithmetic.minimum))
 
 
 def _logaddexp2(x: Array, y: Array) -> Any:
@@ -56,7 +56,7 @@ def _frexp(x: Array) -> tuple[Any, Any]:
 
 
 logaddexp2 = ufunc(np.logaddexp2, _logaddexp2)
-modf, frexp = ufunc(np.modf, _modf), ufunc(np.frexp, _frexp)
+modf, frexp = composed_ufunc(np.modf, _modf), composed_ufunc(np.frexp, _frexp)
 
 
 def _each_part(function: Function, x: Array) -> Any:

@@ -61,6 +61,8 @@ class _Samples:
         if a.type.inexact and skip_nan:
             self.count = reductions.sum(~isnan(self.rows), -1, keepdims=True)
             self.undefined = self.count == 0
+            # The same values, but what led to a NaN now adds nothing to a derivative.
+            self.rows = where(isnan(self.rows), math.nan, self.rows)
         elif a.type.inexact:
             self.undefined = reductions.any(isnan(self.rows), -1, keepdims=True)
 

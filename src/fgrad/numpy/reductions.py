@@ -11,7 +11,7 @@ from fgrad.core.primitive import Primitive
 from fgrad.core.types import BOOL, FLOAT32, INT64, DType, Shape, real_dtype
 from fgrad.numpy import ufuncs
 from fgrad.numpy.arguments import axis_number, axis_numbers, cast, inexact, require
-from fgrad.numpy.composite import Function, Weak, composite
+from fgrad.numpy.composite import Function, Weak, composite, numpy_if_large
 from fgrad.numpy.manipulation import atleast_1d, diagonal, ravel
 from fgrad.primitives import arithmetic, elementwise, reductions
 from fgrad.primitives.elementwise import convert, select
@@ -118,6 +118,7 @@ def all(
     return prod(a, axis, bool, out, keepdims, None, where)
 
 
+@numpy_if_large
 @composite
 def count_nonzero(a: Array, axis: Any = None, *, keepdims: bool = False) -> Any:
     return sum(convert(a, BOOL), axis, keepdims=keepdims)

@@ -22,7 +22,7 @@ from fgrad.numpy.arguments import (
     promoted,
     require,
 )
-from fgrad.numpy.composite import Arrays, Weak, WeakArrays, composite
+from fgrad.numpy.composite import Arrays, Weak, WeakArrays, composite, numpy_if_large
 from fgrad.numpy.creation import asarray, zeros_like
 from fgrad.numpy.indexing import as_int64
 from fgrad.numpy.manipulation import atleast_1d, broadcast_arrays, ravel
@@ -49,6 +49,7 @@ def _positive_positions(indices: Array, extent: int, mode: str) -> Any:
     return checked((places >= 0) & (places < extent), places, problem=problem)
 
 
+@numpy_if_large
 @composite
 def take(
     a: Array, indices: Array, axis: int | None = None, out: None = None, mode: str = "raise"
@@ -201,6 +202,7 @@ def ravel_multi_index(multi_index: Arrays, dims: Any, mode: Any = "raise", order
     return flat
 
 
+@numpy_if_large
 @composite
 def unravel_index(indices: Array, shape: Any, order: str = "C") -> tuple[Array, ...]:
     step = -1 if one_of("order", order, "C", "F") == "C" else 1

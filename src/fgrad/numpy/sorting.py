@@ -9,7 +9,7 @@ from fgrad.core.conversion import filled
 from fgrad.core.types import INT64
 from fgrad.numpy import ufuncs
 from fgrad.numpy.arguments import axis_number, integers, one_of, promoted, reject, require
-from fgrad.numpy.composite import Arrays, Function, composite
+from fgrad.numpy.composite import Arrays, Function, composite, numpy_if_large
 from fgrad.numpy.manipulation import flip, moveaxis, ravel
 from fgrad.numpy.reductions import all, along, sum
 from fgrad.numpy.selection import take_along_axis
@@ -111,6 +111,7 @@ def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array | None = 
     return sum((a <= v) | (v != v) if side == "right" else ~(a >= v) & (a == a), -1)
 
 
+@numpy_if_large
 @composite
 def digitize(x: Array, bins: Array, right: bool = False) -> Any:
     require("c" not in x.dtype.kind + bins.dtype.kind, "digitize takes real numbers.", TypeError)

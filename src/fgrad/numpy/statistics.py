@@ -10,7 +10,7 @@ from fgrad.core.array import Array
 from fgrad.core.types import FLOAT64
 from fgrad.numpy import reductions
 from fgrad.numpy.arguments import axis_numbers, operand, require
-from fgrad.numpy.composite import Function, composite
+from fgrad.numpy.composite import Function, composite, numpy_if_large
 from fgrad.numpy.manipulation import atleast_2d, concatenate, diagonal, squeeze
 from fgrad.numpy.ufuncs import clip, conjugate, isnan, maximum, rint, sqrt, where
 from fgrad.primitives import shapes
@@ -169,7 +169,8 @@ def _spread(reduce: Function, a: Array, where: Array | None = None, **options: A
 
 nansum, nancumsum = _skipping(reductions.sum, _as(0)), _skipping(reductions.cumsum, _as(0))
 nanprod, nancumprod = _skipping(reductions.prod, _as(1)), _skipping(reductions.cumprod, _as(1))
-nanmax, nanmin = _skipping(reductions.max, _extremum), _skipping(reductions.min, _extremum)
+nanmax = numpy_if_large(_skipping(reductions.max, _extremum))
+nanmin = numpy_if_large(_skipping(reductions.min, _extremum))
 nanargmax = _skipping(reductions.argmax, _position)
 nanargmin = _skipping(reductions.argmin, _position)
 nanmean = _skipping(reductions.mean, _left_out)

@@ -20,7 +20,7 @@ from fgrad.numpy.arguments import (
     reject,
     require,
 )
-from fgrad.numpy.composite import Weak, composite
+from fgrad.numpy.composite import Weak, composite, numpy_if_large
 from fgrad.primitives import arithmetic, elementwise
 from fgrad.primitives.elementwise import BY_UFUNC, convert, select
 
@@ -59,6 +59,12 @@ def ufunc(original: np.ufunc, body: Function | None = None, *, promote: bool = T
     function.__doc__ = f"Like the ufunc `{original.__name__}`, on immutable arrays."
     IMPLEMENTATIONS[original], OPERATIONS[original] = function, traced
     return function
+
+
+def composed_ufunc(original: np.ufunc, body: Function) -> Function:
+    """A ufunc whose body takes several passes, and gives exactly what NumPy does in one."""
+    IMPLEMENTATIONS[original] = numpy_if_large(ufunc(original, body))
+    return IMPLEMENTATIONS[original]
 
 
 def _with_options(
@@ -153,8 +159,10 @@ reciprocal = ufunc(
     np.reciprocal, lambda x: arithmetic.divide(1, x) if x.type.inexact else convert(1 / x, x.dtype)
 )
 isnan = ufunc(np.isnan, _parts(lambda x: x != x, arithmetic.bitwise_or, False))
-isinf = ufunc(np.isinf, _parts(lambda x: absolute(x) == math.inf, arithmetic.bitwise_or, False))
-isfinite = ufunc(
+isinf = composed_ufunc(
+    np.isinf, _parts(lambda x: absolute(x) == math.inf, arithmetic.bitwise_or, False)
+)
+isfinite = composed_ufunc(
     np.isfinite, _parts(lambda x: absolute(x) < math.inf, arithmetic.bitwise_and, True)
 )
 _general_power = ufunc(np.power)
@@ -205,10 +213,12 @@ def imag(x: Array, /) -> Any:
 
 @composite
 def _clip(a: Array, lower: Weak | None = None, upper: Weak | None = None) -> Any:
+    a = promoted(*[x for x in (a, lower, upper) if x is not None])[0]
     a = a if lower is None else maximum(a, lower)
     return a if upper is None else minimum(a, upper)
 
 
+@numpy_if_large
 def clip(
     a: Any,
     a_min: Any = None,
