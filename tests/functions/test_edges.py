@@ -1,5 +1,6 @@
 """Awkward points: missing data, ties, zeros, and shapes that depend on values."""
 
+import functools
 import math
 
 import numpy as np
@@ -183,7 +184,7 @@ def test_einsum_avoids_large_intermediates():
     column, row = np.ones((300, 2)), np.ones((2, 300))
     for count in (2, 4):
         chain = ",".join("abcdefghi"[n : n + 2] for n in range(2 * count - 1))
-        program = fg.make_ir(lambda *xs: np.einsum(chain, *xs))(
+        program = fg.make_ir(functools.partial(np.einsum, chain))(
             *[column, row] * (count - 1), column
-        )  # noqa: B023
+        )
         assert max(var.type.size for step in program.equations for var in step.outputs) <= 600

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import fgrad as fg
 from fgrad.numpy import composite
-from functions.table import all_rows
+from functions.table import Row, all_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -113,6 +113,18 @@ def test_large_arrays_give_the_same_as_small_ones(row, monkeypatch):
     got = row.run(row.function, arrays)
     assert list(map(type, got)) == list(map(type, want))
     assert_same(got, want, row.tolerance)
+
+
+@rows(lambda row: row.data and row.module == "fgrad.numpy" and row.call is Row.call)
+def test_lists_scalars_and_0_d_arrays_match_the_reference(row):
+    _, arrays = typical(row)
+    corners = [x[(0,) * x.ndim + (...,)] for x in arrays]
+    for given in ([x.tolist() for x in arrays], corners, [x.item() for x in corners]):
+        try:
+            want = row.run(row.judge, given)
+        except (*ERRORS, AttributeError):  # NumPy refuses these, and fgrad need not.
+            continue
+        assert_same(row.run(row.function, given), want, row.tolerance, arrays)
 
 
 def inexact_outputs(function):

@@ -1,0 +1,147 @@
+"""Time every row of the table of functions (tests/functions), and list the slow ones.
+
+    python benchmarks/sweep.py [--match REGEX] [--all]
+
+Each row runs on small and on large arrays, in NumPy or SciPy, uncompiled and compiled. On the large
+ones its gradient is timed too. Slow means, on large arrays, over twice the time of NumPy, or a
+gradient (the function and its pullback) over five times the time of the function.
+"""
+
+import argparse
+import functools
+import math
+import re
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import fgrad as fg
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from functions.table import all_rows
+
+MOST_OVER_NUMPY, MOST_FOR_GRADIENT = 2, 5
+SECONDS_PER_TIMING = 0.004
+# Below this, a ratio compares the overheads of calls, not the work on the data.
+LEAST_SECONDS = 20e-6
+
+
+def seconds(function, *args):
+    """The best of three short loops, after a first call that traces and compiles."""
+
+    def loop(count):
+        start = time.perf_counter()
+        for _ in range(count):
+            function(*args)
+        return (time.perf_counter() - start) / count
+
+    function(*args)
+    best = loop(1)
+    if best > 10 * SECONDS_PER_TIMING:
+        return best
+    return min(best, *(loop(math.ceil(SECONDS_PER_TIMING / 3 / best)) for _ in range(2)))
+
+
+def draw(row, length):
+    rng = np.random.default_rng(0)
+    return [data.draw(rng, dict.fromkeys(row.letters, length)) for data in row.data]
+
+
+def large_length(row):
+    """The length for all letters at which the largest argument has about `row.large` elements."""
+    shapes = [data.shape.split() for data in row.data]
+    lengths = [
+        (row.large / math.prod(int(n) for n in shape if n.isdigit())) ** (1 / letters)
+        for shape in shapes
+        if (letters := sum(not n.isdigit() for n in shape))
+    ]
+    return max(round(min(lengths)), row.shortest + 3)
+
+
+def gradient_of(function, xs, places):
+    """The function and the pullback of a dense cotangent, or None if nothing is differentiable."""
+
+    def inexact(xs, *chosen):
+        given = dict(zip(places, chosen))
+        outputs = function(*[given.get(n, x) for n, x in enumerate(xs)])
+        return [y for y in outputs if isinstance(y, fg.Array) and y.dtype.kind in "fc"]
+
+    def gradient(xs, cotangents):
+        ys, pullback = fg.vjp(functools.partial(inexact, xs), *[xs[n] for n in places])
+        return ys, pullback(cotangents)
+
+    cotangents = [fg.numpy.asarray(np.ones(y.shape, y.dtype)) for y in inexact(xs)]
+    return (gradient, cotangents) if places and cotangents else (None, None)
+
+
+def measure(row, arrays, with_gradient):
+    places = row.traced(arrays)
+    given, xs = [arrays[n] for n in places], [fg.numpy.asarray(arrays[n]) for n in places]
+    judge, function = (row.partial(each, arrays, places) for each in (row.judge, row.function))
+    times = {"numpy": seconds(judge, *given), "uncompiled": seconds(function, *xs)}
+    if row.abstract and places:
+        times["compiled"] = seconds(fg.jit(function), *xs)
+    if not with_gradient:
+        return times
+    if any(np.may_share_memory(y, x) for y in judge(*given) for x in given):
+        # A view costs nothing, but a compiled result and a gradient must each be written out.
+        times["copy"] = seconds(lambda: [np.array(y) for y in judge(*given)])
+    inexact = [n for n, x in enumerate(xs) if x.dtype.kind in "fc" and row.derivatives]
+    gradient, cotangents = gradient_of(function, xs, inexact)
+    if gradient:
+        times["gradient"] = seconds(gradient, xs, cotangents)
+        if "compiled" in times:
+            times["compiled gradient"] = seconds(fg.jit(gradient), xs, cotangents)
+    return times
+
+
+def faults(times):
+    floor = max(times.get("copy", 0), LEAST_SECONDS)
+    limits = [
+        ("uncompiled", "numpy", MOST_OVER_NUMPY),
+        ("compiled", "numpy", MOST_OVER_NUMPY),
+        ("gradient", "uncompiled", MOST_FOR_GRADIENT),
+        ("compiled gradient", "compiled", MOST_FOR_GRADIENT),
+    ]
+    ratios = [(a, b, times[a] / max(times[b], floor), most) for a, b, most in limits if a in times]
+    return [f"{a} {ratio:.1f}x {b}" for a, b, ratio, most in ratios if ratio > most]
+
+
+def described(row):
+    shown = lambda x: re.sub(r"Data\(shape=('[^']*').*?fixed=\w+\)", r"[\1]", repr(x))
+    arguments = [*map(shown, row.args), *(f"{k}={shown(v)}" for k, v in row.kwargs.items())]
+    return f"{row}({', '.join(arguments)})".replace("['", "[").replace("']", "]")[:64]
+
+
+def in_microseconds(times, names):
+    return " ".join(f"{times[n] * 1e6:9.1f}" if n in times else f"{'-':>9}" for n in names)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--match", default="", help="only rows whose names match, as numpy.sum")
+    parser.add_argument("--all", action="store_true", help="print the times of every row")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    columns = ["numpy", "uncompiled", "compiled", "gradient", "compiled gradient"]
+    if options.all:
+        print(f"Microseconds. Small: {', '.join(columns[:3])}. Large: {', '.join(columns)}.")
+    rows = [row for row in all_rows() if re.search(options.match, str(row))]
+    slow = []
+    for row in rows:
+        small, large = measure(row, draw(row, row.shortest + 3), False), {}
+        if row.large and row.letters:
+            large = measure(row, draw(row, large_length(row)), True)
+        if options.all:
+            line = f"{in_microseconds(small, columns[:3])} | {in_microseconds(large, columns)}"
+            print(f"{described(row):64} {line}", flush=True)
+        if found := faults(large):
+            slow.append(f"{described(row):64} {'; '.join(found)}")
+    print(f"\n{len(slow)} of {len(rows)} rows are over a limit.", *slow, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

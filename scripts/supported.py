@@ -1,0 +1,69 @@
+"""Rewrite the table of supported functions in docs/numpy.md from the package itself."""
+
+import ast
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+
+import fgrad.numpy as fnp
+
+PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
+TABLE = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
+AREAS = {
+    "Making arrays": "creation grids",
+    "Shapes and dtypes": "introspection",
+    "Rearranging": "manipulation assembly padding",
+    "Picking and replacing": "selection mapping",
+    "Elementwise": "ufuncs pointwise bits",
+    "Reductions": "reductions",
+    "Statistics": "statistics quantiles histograms",
+    "Sorting, searching and sets": "sorting searching sets",
+    "Products": "products einstein",
+    "Sampled data": "calculus",
+    "Polynomials": "polynomials",
+}
+SIZES = {"size", "length", "total_repeat_length"}
+
+
+def names_by_module():
+    statements = ast.parse(inspect.getsource(fnp)).body
+    imports = [node for node in statements if isinstance(node, ast.ImportFrom)]
+    return {node.module: [alias.name for alias in node.names] for node in imports}
+
+
+def is_function(member):
+    return callable(member) and not inspect.isclass(member)
+
+
+def listed(namespace, names):
+    def entry(name):
+        member = getattr(namespace, name)
+        is_sized = inspect.isfunction(member) and SIZES & set(inspect.signature(member).parameters)
+        return f"`{name}`" + "†" * bool(is_sized)
+
+    return " ".join(entry(name) for name in sorted(names) if not name.startswith("_"))
+
+
+def table():
+    imported = names_by_module()
+    rows = {
+        area: listed(fnp, [name for m in modules.split() for name in imported[f"fgrad.numpy.{m}"]])
+        for area, modules in AREAS.items()
+    }
+    for name in ("linalg", "fft"):
+        module = getattr(fnp, name)
+        rows[f"`{name}`"] = listed(module, [n for n in module.__all__ if is_function(getattr(module, n))])
+    rows["NumPy's own objects"] = listed(fnp, imported["numpy"])
+    count = sum(is_function(getattr(np, name, None)) for name in fnp.__all__)
+    lines = [f"The top level has {count} of NumPy's functions.", "", "| Area | Names |", "|---|---|"]
+    return "\n".join([*lines, *(f"| {area} | {names} |" for area, names in rows.items()), ""])
+
+
+def current_page():
+    return TABLE.sub(lambda _: table(), PAGE.read_text("utf-8"))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page(), "utf-8")
