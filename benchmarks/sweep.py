@@ -81,7 +81,11 @@ def measure(row, arrays, with_gradient):
     places = row.traced(arrays)
     given, xs = [arrays[n] for n in places], [fg.numpy.asarray(arrays[n]) for n in places]
     judge, function = (row.partial(each, arrays, places) for each in (row.judge, row.function))
-    times = {"numpy": seconds(judge, *given), "uncompiled": seconds(function, *xs)}
+    converted = dict(enumerate(arrays)) | dict(zip(places, xs))
+    times = {
+        "numpy": seconds(row.bound(row.judge, arrays)),
+        "uncompiled": seconds(row.bound(row.function, converted.values())),
+    }
     if row.abstract and places:
         times["compiled"] = seconds(fg.jit(function), *xs)
     if not with_gradient:

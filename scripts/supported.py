@@ -40,7 +40,9 @@ def is_function(member):
 def listed(namespace, names):
     def entry(name):
         member = getattr(namespace, name)
-        is_sized = inspect.isfunction(member) and SIZES & set(inspect.signature(member).parameters)
+        is_sized = inspect.isfunction(inspect.unwrap(member)) and SIZES & set(
+            inspect.signature(member).parameters
+        )
         return f"`{name}`" + "†" * bool(is_sized)
 
     return " ".join(entry(name) for name in sorted(names) if not name.startswith("_"))
@@ -54,10 +56,17 @@ def table():
     }
     for name in ("linalg", "fft"):
         module = getattr(fnp, name)
-        rows[f"`{name}`"] = listed(module, [n for n in module.__all__ if is_function(getattr(module, n))])
+        rows[f"`{name}`"] = listed(
+            module, [n for n in module.__all__ if is_function(getattr(module, n))]
+        )
     rows["NumPy's own objects"] = listed(fnp, imported["numpy"])
     count = sum(is_function(getattr(np, name, None)) for name in fnp.__all__)
-    lines = [f"The top level has {count} of NumPy's functions.", "", "| Area | Names |", "|---|---|"]
+    lines = [
+        f"The top level has {count} of NumPy's functions.",
+        "",
+        "| Area | Names |",
+        "|---|---|",
+    ]
     return "\n".join([*lines, *(f"| {area} | {names} |" for area, names in rows.items()), ""])
 
 

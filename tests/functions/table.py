@@ -148,13 +148,17 @@ class Row:
     def letters(self):
         return sorted({n for data in self.data for n in data.shape.split() if not n.isdigit()})
 
-    def run(self, function, arrays):
-        """Call `function`, with an array for each `Data`. Returns the leaves of its result."""
+    def bound(self, function, arrays):
+        """The call of `function`, with an array for each `Data`."""
         remaining = iter(arrays)
         args, kwargs = tree.map_leaves(
             lambda x: next(remaining) if isinstance(x, Data) else x, (self.args, self.kwargs)
         )
-        return tree.flatten(self.call(function, *args, **kwargs))[0]
+        return functools.partial(self.call, function, *args, **kwargs)
+
+    def run(self, function, arrays):
+        """The leaves of the call's result."""
+        return tree.flatten(self.bound(function, arrays)())[0]
 
     def partial(self, function, arrays, places):
         """The call as a function of the arrays at these places."""

@@ -12,7 +12,9 @@ import fgrad.numpy as fnp
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "numpy.md").read_text("utf-8")
-KINKS = re.findall(r"^\| `(.+?)` \| `(.+?)` \| `(.+?)` \|", PAGE.split("## Slopes at kinks")[1], re.M)
+KINKS = re.findall(
+    r"^\| `(.+?)` \| `(.+?)` \| `(.+?)` \|", PAGE.split("## Slopes at kinks")[1], re.M
+)
 
 
 def test_the_table_of_functions_is_current():
@@ -24,6 +26,8 @@ def test_the_table_of_functions_is_current():
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(("expression", "point", "slope"), KINKS)
 def test_slopes_at_kinks(expression, point, slope):
-    function, x, want = (eval(text, dict(vars(fnp))) for text in (f"lambda x: {expression}", point, slope))
+    function, x, want = (
+        eval(text, dict(vars(fnp))) for text in (f"lambda x: {expression}", point, slope)
+    )
     for derivative in (fg.grad(function), fg.jacfwd(function), fg.jit(fg.grad(function))):
         np.testing.assert_array_equal(np.asarray(derivative(np.array(x, float))), want)

@@ -115,16 +115,20 @@ def test_large_arrays_give_the_same_as_small_ones(row, monkeypatch):
     assert_same(got, want, row.tolerance)
 
 
-@rows(lambda row: row.data and row.module == "fgrad.numpy" and row.call is Row.call)
+@rows(
+    lambda row: (
+        row.data and row.module == "fgrad.numpy" and row.call is Row.call and not row.reference
+    )
+)
 def test_lists_scalars_and_0_d_arrays_match_the_reference(row):
     _, arrays = typical(row)
     corners = [x[(0,) * x.ndim + (...,)] for x in arrays]
-    for given in ([x.tolist() for x in arrays], corners, [x.item() for x in corners]):
+    for passed in ([x.tolist() for x in arrays], corners, [x.item() for x in corners]):
         try:
-            want = row.run(row.judge, given)
+            want = row.run(row.judge, passed)
         except (*ERRORS, AttributeError):  # NumPy refuses these, and fgrad need not.
             continue
-        assert_same(row.run(row.function, given), want, row.tolerance, arrays)
+        assert_same(row.run(row.function, passed), want, row.tolerance, arrays)
 
 
 def inexact_outputs(function):

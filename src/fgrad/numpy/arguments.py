@@ -72,8 +72,8 @@ def promotion_key(x: Array) -> Any:
 
 
 def common_dtype(arrays: Iterable[Any]) -> DType:
-    keys = [promotion_key(x) if isinstance(x, Array) else type_of(x).dtype for x in arrays]
-    return np.result_type(*dict.fromkeys(key() if isinstance(key, type) else key for key in keys))
+    keys = {promotion_key(x) if isinstance(x, Array) else type_of(x).dtype for x in arrays}
+    return np.result_type(*[key() if isinstance(key, type) else key for key in keys])
 
 
 def cast(x: Array, dtype: DType) -> Array:

@@ -20,6 +20,8 @@ from fgrad.primitives.elementwise import convert, select
 from fgrad.primitives.searching import checked
 from fgrad.primitives.shapes import reshape
 
+_NEGATIVE = "bincount takes no negative values."
+
 
 def _tally(slots: Array, weights: Array | None, length: int) -> Any:
     zeros = filled(array_type((length,), INT64 if weights is None else weights.dtype), 0)
@@ -34,9 +36,6 @@ def _bincount(x: Array, weights: Array | None = None, length: int = 0, fits: boo
         return _tally(slots, weights, length)
     slots = checked(slots >= 0, minimum(slots, length), problem=_NEGATIVE)
     return _tally(slots, weights, length + 1)[:length]
-
-
-_NEGATIVE = "bincount takes no negative values."
 
 
 @numpy_if_large
@@ -73,12 +72,16 @@ def _rising(edges: Array) -> Any:
     return checked(reductions.all(edges[1:] >= edges[:-1]), edges, problem="`bins` must rise.")
 
 
+def _is_list(bins: Any) -> bool:
+    return isinstance(bins, (list, tuple, range)) or getattr(bins, "ndim", 0) > 0
+
+
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
     if isinstance(bins, str):
         advice = "The number of bins depends on the values: pass that number, or the edges."
         require(weights is None, "the number of bins cannot be estimated with weights.", TypeError)
         bins = len(np.histogram_bin_edges(value_for_shape(a, "histogram", advice), bins, range)) - 1
-    return _rising(bins) if np.ndim(bins) else _even_edges(a, operator.index(bins), range)
+    return _rising(bins) if _is_list(bins) else _even_edges(a, operator.index(bins), range)
 
 
 def _bin_numbers(x: Array, edges: Array, even: bool) -> tuple[Any, Any]:
@@ -120,7 +123,7 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Any, Any]:
     edges = histogram_bin_edges(a, bins, range, weights)
-    return _histogram([a], [edges], [not np.ndim(bins)], bool(density), weights), edges
+    return _histogram([a], [edges], [not _is_list(bins)], bool(density), weights), edges
 
 
 def histogramdd(
@@ -129,12 +132,12 @@ def histogramdd(
     points = asarray(sample)
     is_table = points.ndim == 2 and hasattr(sample, "shape")
     columns = [points] if points.ndim == 1 else list(points.T if is_table else points)
-    bins = bins if hasattr(bins, "__len__") and getattr(bins, "ndim", 1) else [bins] * len(columns)
+    bins = bins if _is_list(bins) else [bins] * len(columns)
     ranges = [None] * len(columns) if range is None else range
     require(len(bins) == len(ranges) == len(columns), "give bins and a range for each coordinate.")
     edges = list(map(histogram_bin_edges, columns, bins, ranges))
     weights = None if weights is None else asarray(weights, FLOAT64)
-    counts = _histogram(columns, edges, [not np.ndim(n) for n in bins], bool(density), weights)
+    counts = _histogram(columns, edges, [not _is_list(n) for n in bins], bool(density), weights)
     return convert(counts, FLOAT64), edges
 
 
@@ -142,7 +145,7 @@ def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Any, ...]:
     require(len(x) == len(y), "x and y must have the same length.")
-    if hasattr(bins, "__len__") and getattr(bins, "ndim", 1) and len(bins) not in (1, 2):
+    if _is_list(bins) and len(bins) not in (1, 2):
         bins = [bins, bins]
     counts, edges = histogramdd([x, y], bins, range, density, weights)
     return counts, *edges

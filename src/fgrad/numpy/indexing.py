@@ -14,6 +14,7 @@ from fgrad.core.conversion import as_array, borrow, filled
 from fgrad.core.errors import located
 from fgrad.core.operation import apply, holds_tracer
 from fgrad.core.types import BOOL, INT64, Shape
+from fgrad.numpy import introspection
 from fgrad.numpy.arguments import cast, operand, require
 from fgrad.primitives import shapes
 from fgrad.primitives.elementwise import BY_UFUNC, convert, select, where
@@ -263,7 +264,7 @@ class At:
     def _update(self, values: Any, mode: str) -> Any:
         key = self.key
         is_mask = isinstance(key, (Array, np.ndarray)) and key.dtype == BOOL
-        if is_mask and np.ndim(values) <= self.array.ndim - key.ndim:
+        if is_mask and introspection.ndim(values) <= self.array.ndim - key.ndim:
             return apply(_write_masked, (self.array, values, key), (mode,))
         parsed, operands = _parse(self.array.shape, key)
         return apply(_write, (self.array, values, *operands), (parsed, mode))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fgrad.core.array import Array
-from fgrad.numpy import reductions, ufuncs
+from fgrad.numpy import introspection, reductions, ufuncs
 from fgrad.numpy.arguments import axis_number, cast, one_of, require
 from fgrad.numpy.composite import Weak, composite
 from fgrad.numpy.creation import linspace
@@ -114,7 +114,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> An
     for name in kwargs:
         require(name == allowed, f"pad's mode {mode!r} does not take `{name}`.")
     if isinstance(pad_width, dict):
-        ndim = np.ndim(array)
+        ndim = introspection.ndim(array)
         given = {axis_number(axis, ndim): width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(given.get(axis, 0), 2) for axis in range(ndim)]
     return _pad(array, pad_width, mode, **kwargs)

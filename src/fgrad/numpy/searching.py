@@ -11,7 +11,7 @@ import numpy as np
 from fgrad.core.array import Array
 from fgrad.core.conversion import borrow, filled
 from fgrad.core.types import BOOL, INT64, array_type
-from fgrad.numpy import ufuncs
+from fgrad.numpy import introspection, ufuncs
 from fgrad.numpy.arguments import axis_number, cast, require, value_for_shape
 from fgrad.numpy.composite import Weak, composite
 from fgrad.numpy.creation import asarray
@@ -44,7 +44,7 @@ def _nonzero(a: Array, size: int, fill_value: Any) -> tuple[Array, ...]:
 
 
 def nonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> Any:
-    require(np.ndim(a), "nonzero needs an array with at least one axis.")
+    require(introspection.ndim(a), "nonzero needs an array with at least one axis.")
     if size is not None:
         return _nonzero(a, size, fill_value)
     return tuple(map(borrow, np.nonzero(value_for_shape(a, "nonzero"))))
@@ -56,7 +56,7 @@ def flatnonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> A
 
 def argwhere(a: Any, *, size: int | None = None, fill_value: Any = None) -> Any:
     places = stack(nonzero(atleast_1d(a), size=size, fill_value=fill_value), 1)
-    return places if np.ndim(a) else places[:, :0]
+    return places if introspection.ndim(a) else places[:, :0]
 
 
 def where(
@@ -98,7 +98,7 @@ def compress(
     size: int | None = None,
     fill_value: Any = 0,
 ) -> Any:
-    require(np.ndim(condition) == 1, "the condition must have one axis.")
+    require(introspection.ndim(condition) == 1, "the condition must have one axis.")
     a = ravel(a) if axis is None else atleast_1d(a)
     axis = axis_number(axis or 0, a.ndim)
     if size is not None and out is None:

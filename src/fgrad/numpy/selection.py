@@ -31,6 +31,9 @@ from fgrad.primitives import elementwise, shapes
 from fgrad.primitives.elementwise import convert
 from fgrad.primitives.searching import checked
 
+# Beyond this many, a pass over the data for each choice costs too much.
+_FEW_CHOICES = 8
+
 
 def _positions(indices: Array, extent: int, mode: str) -> Any:
     is_integer = indices.dtype.kind in "biu" or not indices.size
@@ -147,8 +150,11 @@ def fill_diagonal(a: Array, val: Weak, wrap: bool = False, *, inplace: bool = Tr
 @composite
 def choose(a: Array, choices: WeakArrays, out: None = None, mode: str = "raise") -> Any:
     require(choices, "choose needs at least one choice.")
-    index, *options = broadcast_arrays(a, *promoted(*choices))
-    index = _positive_positions(index, len(options), mode)
+    index = _positive_positions(a, len(choices), mode)
+    if len(choices) > _FEW_CHOICES:
+        table = shapes.stack(broadcast_arrays(*promoted(*choices)))
+        return table[(index, *np.indices(table.shape[1:], sparse=True))]
+    index, *options = broadcast_arrays(index, *promoted(*choices))
     # A mask for each choice, unlike a gather, keeps the others' slopes out of the derivative.
     result = options[0]
     for number, option in enumerate(options[1:], 1):

@@ -3,11 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled
 from fgrad.core.types import BOOL
+from fgrad.numpy import introspection
 from fgrad.numpy.arguments import one_of, promoted, value_for_shape
 from fgrad.numpy.composite import composite
 from fgrad.numpy.manipulation import concatenate, moveaxis, ravel
@@ -99,7 +98,7 @@ def unique(
         results.append(_kept(starts, order, size, None))
     if return_inverse:
         inverse = filled(order.type, 0).at[order].set(cumsum(starts) - 1)
-        results.append(reshape(inverse, np.shape(ar)) if axis is None else inverse)
+        results.append(reshape(inverse, introspection.shape(ar)) if axis is None else inverse)
     if return_counts:
         edges = flatnonzero(
             pad(starts, [(0, 1)], True), size=size if size is None else size + 1, fill_value=count
