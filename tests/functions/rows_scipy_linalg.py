@@ -80,7 +80,7 @@ ROWS = [
     row("inv", matrix("b n n")),
     row("det", general("b n n")),
     row("norm", general("m n", "dD"), 1),
-    row("norm", general("n")),
+    row("norm", general("n", "dDl")),
     row("lstsq", square("5 3"), general("5", "dD")).but(large=0),
     row("lstsq", matrix("m n", "d"), general("m k", "d")),
     row("pinv", matrix("m n"), atol=0.1, rtol=0.6, return_rank=True),
@@ -129,5 +129,5 @@ ROWS = [
     row("hankel", number("a")).but(large=500),
     row("circulant", number("b a")).but(large=2500),
     row("companion", between(1, 3, "a", "dfl")).but(shortest=2, large=500),
-    plain_row("khatri_rao", number("a c"), number("b c")).but(large=10_000),
+    row("khatri_rao", number("a c"), number("b c")).but(large=10_000),
 ]

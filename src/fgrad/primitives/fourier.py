@@ -7,8 +7,9 @@ import numpy as np
 from fgrad.core.array import Array
 from fgrad.core.primitive import Linear, Primitive
 from fgrad.core.types import ArrayType, real_dtype
-from fgrad.primitives.elementwise import Masked, conjugate, unmasked
-from fgrad.primitives.shapes import expand, linear, reduce_sum
+from fgrad.primitives.elementwise import conjugate, unmasked
+from fgrad.primitives.linalg import masked_like
+from fgrad.primitives.shapes import linear
 
 # The `norm` under which the opposite transform is scaled alike.
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -40,10 +41,7 @@ def _transpose(
         share = share * _multiplicities(share, axis, length)
     else:  # The matrix of a complex transform is symmetric.
         share = fft(share, kind=kind, axis=axis, length=length, norm=norm)
-    if isinstance(cotangent, Masked):
-        reached = expand(reduce_sum(cotangent.mask, [axis]), [axis], x.type.shape)
-        share = Masked(share, reached, applied=True)
-    return [share]
+    return [masked_like(cotangent, share, axis)]
 
 
 # `kind` names NumPy's function: "fft", "ifft", "rfft" or "irfft". `length` is the signal's.

@@ -13,18 +13,22 @@ from fgrad.core.types import ArrayType, real_dtype
 from fgrad.primitives.arithmetic import not_linear
 from fgrad.primitives.contraction import contract, matrix_product
 from fgrad.primitives.elementwise import (
+    Masked,
     accumulate,
     conjugate,
     convert,
     imag,
     make_complex,
     select,
+    unmasked,
 )
 from fgrad.primitives.shapes import (
     batch_leading_axes,
     broadcast,
+    expand,
     move_axis,
     positions,
+    reduce_sum,
     reshape,
     transpose,
 )
@@ -132,15 +136,6 @@ def solve_as_columns(solver: Callable[[Array], Array], b: Array) -> Array:
     return move_axis(reshape(x, x.shape[:-1] + beside.shape[-2:]), x.ndim, 0)
 
 
-def batch_system(primitive: Callable[[], Primitive]) -> Rule:
-    def batch(mapped: Sequence[bool], a: Array, b: Array, **params: Any) -> Any:
-        if mapped[0]:
-            return batch_leading_axes(primitive)(mapped, a, b, **params)
-        return solve_as_columns(lambda columns: primitive()(a, columns, **params), b)
-
-    return batch
-
-
 def _solve_tangent(da: Array | None, db: Array | None, out: Array) -> Array:
     """The right-hand side whose solution is the tangent of `out`."""
     if da is None:
@@ -150,10 +145,30 @@ def _solve_tangent(da: Array | None, db: Array | None, out: Array) -> Array:
     return -change if db is None else db - change
 
 
-def _transposed_system(a: Any) -> Array:
-    if isinstance(a, Linear):
-        raise not_linear("a linear solve")
-    return matrix_transpose(a)
+def system_rules(primitive: Callable[[], Primitive], transposed: Rule) -> dict[str, Any]:
+    """The rules that all solves of `(a, b)` share. `transposed` is `(a, b, **params)`, the
+    solution of the transposed system."""
+
+    def batch(mapped: Sequence[bool], a: Array, b: Array, **params: Any) -> Any:
+        if mapped[0]:
+            return batch_leading_axes(primitive)(mapped, a, b, **params)
+        return solve_as_columns(lambda columns: primitive()(a, columns, **params), b)
+
+    def transpose(cotangent: Any, a: Any, b: Linear, **params: Any) -> list[Any]:
+        if isinstance(a, Linear):
+            raise not_linear("a linear solve")
+        x = transposed(a, unmasked(cotangent), **params)
+        return [None, masked_like(cotangent, x, mixed_axis=x.ndim - 2)]
+
+    return {"batch": batch, "transpose": transpose, "masks": "own"}
+
+
+def masked_like(cotangent: Any, share: Array, mixed_axis: int) -> Any:
+    """A share of a cotangent, which counts wherever the cotangent does anywhere along one axis."""
+    if not isinstance(cotangent, Masked):
+        return share
+    reached = reduce_sum(cotangent.mask, [mixed_axis])
+    return Masked(share, expand(reached, [mixed_axis], share.shape))
 
 
 solve: Primitive = matrix_primitive(
@@ -161,8 +176,7 @@ solve: Primitive = matrix_primitive(
     infer=lambda a, b: b,
     numpy=np.linalg.solve,
     jvp=lambda tangents, out, a, b: solve(a, _solve_tangent(tangents[0], tangents[1], out)),
-    transpose=lambda cotangent, a, b: [None, solve(_transposed_system(a), cotangent)],
-    batch=batch_system(lambda: solve),
+    **system_rules(lambda: solve, lambda a, b: solve(matrix_transpose(a), b)),
 )
 
 
@@ -211,11 +225,10 @@ solve_triangular: Primitive = matrix_primitive(
     infer=lambda a, b, lower: b,
     numpy=_solve_triangular,
     jvp=_solve_triangular_jvp,
-    transpose=lambda cotangent, a, b, lower: [
-        None,
-        solve_triangular(_transposed_system(a), cotangent, lower=not lower),
-    ],
-    batch=batch_system(lambda: solve_triangular),
+    **system_rules(
+        lambda: solve_triangular,
+        lambda a, b, lower: solve_triangular(matrix_transpose(a), b, lower=not lower),
+    ),
 )
 
 

@@ -31,11 +31,21 @@ def _by_blocks(function: Callable[[Any], Any], a: Any, *directions: Any) -> Any:
     return _by_blocks(function, *doubled)[..., :size, size:] * scale
 
 
+def _block_exponential(blocks: Any) -> Any:
+    """SciPy treats triangular matrices by a formula that cancels where neighbouring eigenvalues
+    nearly agree, as they do in blocks. An element too small to matter steers it away."""
+    triangular = ~np.tril(blocks, -1).any((-2, -1))
+    blocks[..., -1, 0] += triangular * np.finfo(blocks.dtype).tiny
+    return scipy.linalg.expm(blocks)
+
+
 def _expm(a: Any, *directions: Any) -> Any:
     if not a.size:
         return np.zeros_like(a)
-    if len(directions) != 1 or a.shape[-1] < _FRECHET_SIZE or not np.isfinite(a).all():
-        return _by_blocks(scipy.linalg.expm, a, *directions)
+    if not directions:
+        return scipy.linalg.expm(a)
+    if len(directions) > 1 or a.shape[-1] < _FRECHET_SIZE or not np.isfinite(a).all():
+        return _by_blocks(_block_exponential, a, *directions)
     out = np.empty(a.shape, a.dtype)
     for index in np.ndindex(a.shape[:-2]):
         out[index] = scipy.linalg.expm_frechet(

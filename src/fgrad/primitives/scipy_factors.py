@@ -10,16 +10,16 @@ import scipy.linalg
 from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.core.primitive import Primitive
-from fgrad.core.types import INT64, ArrayType
+from fgrad.core.types import INT64
 from fgrad.primitives.contraction import matrix_product
 from fgrad.primitives.elementwise import accumulate
 from fgrad.primitives.indexing import gather
 from fgrad.primitives.linalg import (
     as_column,
-    batch_system,
     matrix_primitive,
     matrix_transpose,
     one_at_a_time,
+    system_rules,
     triangle,
 )
 from fgrad.primitives.shapes import concatenate, pad, positions, slice_axis
@@ -138,12 +138,6 @@ def _shifted(x: Array, axis: int, distance: int) -> Array:
     return pad(kept, [widths if other == axis else (0, 0) for other in range(x.ndim)])
 
 
-def transposed_bands(bands: Array, upper: int) -> Array:
-    axis = bands.ndim - 2
-    rows = [slice_axis(bands, axis, row, 1) for row in range(bands.shape[axis])]
-    return concatenate([_shifted(x, axis + 1, n - upper) for n, x in enumerate(rows)][::-1], axis)
-
-
 def _solve_banded_jvp(tangents: Sequence[Any], x: Array, bands: Array, b: Array, upper: int) -> Any:
     dbands, db = tangents
     sides = [] if db is None else [db]
@@ -152,22 +146,19 @@ def _solve_banded_jvp(tangents: Sequence[Any], x: Array, bands: Array, b: Array,
     return solve_banded(bands, reduce(accumulate, sides), upper=upper)
 
 
-def _solve_banded_transpose(cotangent: Array, bands: Array, b: Any, upper: int) -> list[Any]:
-    lower = bands.shape[-2] - upper - 1
-    return [None, solve_banded(transposed_bands(bands, upper), cotangent, upper=lower)]
-
-
-def _banded_type(bands: ArrayType, b: ArrayType, upper: int) -> ArrayType:
-    return b
+def _solve_transposed_bands(bands: Array, b: Array, upper: int) -> Any:
+    axis = bands.ndim - 2
+    rows = [slice_axis(bands, axis, row, 1) for row in range(bands.shape[axis])]
+    moved = [_shifted(x, axis + 1, row - upper) for row, x in enumerate(rows)]
+    return solve_banded(concatenate(moved[::-1], axis), b, upper=len(rows) - upper - 1)
 
 
 solve_banded: Primitive = one_at_a_time(
     "solve_banded",
-    _banded_type,
+    lambda bands, b, upper: b,
     lambda bands, b, upper: scipy.linalg.solve_banded(
         (len(bands) - upper - 1, upper), bands, b, check_finite=False
     ),
     jvp=_solve_banded_jvp,
-    transpose=_solve_banded_transpose,
-    batch=batch_system(lambda: solve_banded),
+    **system_rules(lambda: solve_banded, _solve_transposed_bands),
 )

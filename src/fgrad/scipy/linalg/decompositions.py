@@ -163,7 +163,12 @@ def eigh(
     driver: Any = None,
 ) -> Any:
     reject("eigh", subset_by_value=subset_by_value)
-    one_of("driver", driver, None, "evd" if b is None else "gvd")
+    one_of(
+        "driver",
+        driver,
+        None,
+        *(("ev", "evd", "evr", "evx") if b is None else ("gv", "gvd", "gvx")),
+    )
     a, type = square_matrices("eigh", a), one_of("type", type, 1, 2, 3)
     chosen = slice(None)
     if subset_by_index is not None:
