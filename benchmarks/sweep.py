@@ -51,12 +51,17 @@ def draw(row, length):
 
 
 def large_length(row):
-    """The length for all letters at which the largest argument has about `row.large` elements."""
-    shapes = [data.shape.split() for data in row.data]
+    """The length for all letters at which the largest argument or result has about `row.large`
+    elements, going by how each grows when the length doubles."""
+
+    def sizes(length):
+        arrays = draw(row, length)
+        return [*map(np.size, arrays), sum(map(np.size, row.run(row.judge, arrays)))]
+
     lengths = [
-        (row.large / math.prod(int(n) for n in shape if n.isdigit())) ** (1 / letters)
-        for shape in shapes
-        if (letters := sum(not n.isdigit() for n in shape))
+        32 * (row.large / after) ** (1 / max(round(math.log2(after / before)), 1))
+        for before, after in zip(sizes(16), sizes(32))
+        if after > before > 0
     ]
     return max(round(min(lengths)), row.shortest + 3)
 

@@ -21,7 +21,7 @@ PRODUCTS = [
     row("dot", x, numbers("2 b c")),
     row("dot", number(""), number()),
     row("inner", x, numbers("c b")),
-    *(row(name, line, other).but(large=500) for name in ("outer", "kron")),
+    *(row(name, line, other) for name in ("outer", "kron")),
     row("kron", x, numbers("2")),
     row("vdot", x, x),
     row("vecdot", x, numbers("a 1"), axis=0),

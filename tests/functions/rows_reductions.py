@@ -79,7 +79,7 @@ METHODS = [
         row(f"{name}.reduceat", real("6 a", "dl"), [0, 4, 1, 1, 3])
         for name in ("add", "maximum", "hypot")
     ),
-    row("subtract.outer", number("a", "dfDl"), real("2 b", "dfl")).but(large=500),
+    row("subtract.outer", number("a", "dfDl"), real("2 b", "dfl")),
 ]
 
 STATISTICS = [

@@ -104,14 +104,15 @@ RESHAPING = [
     *(row(f"atleast_{rank}d", number(""), line, x) for rank in (1, 2, 3)),
     row("broadcast_to", number("3 1"), (2, 3, 4)),
     row("broadcast_arrays", number("a 1"), number("b")),
-    *(row(name, x) for name in ("flip", "fliplr", "flipud", "tril", "diag", "unstack")),
+    *(row(name, x) for name in ("flip", "fliplr", "flipud", "tril", "diag")),
+    row("unstack", number("a 3"), axis=1),
     *(row("rot90", cube, turns, (2, 0)) for turns in (1, -1)),
     row("roll", x, 5),
     row("roll", x, (1, -2), (0, 1)),
     row("roll", x, indices("", -9, 9), 1),
     row("triu", cube, 1),
     row("diagonal", cube, -1, 2, 0),
-    *(row(name, line, -1).but(large=500) for name in ("diag", "diagflat")),
+    *(row(name, line, -1) for name in ("diag", "diagflat")),
 ]
 
 JOINING = [

@@ -103,7 +103,7 @@ class Row:
         shortest: The least length that a letter takes. 0 tries empty arrays.
         derivatives: The highest order to check: 0, 1 or 2.
         abstract: Whether it works under `jit` and `vmap`, where values cannot decide a shape.
-        large: How many elements the largest argument has in the sweep. 0 leaves it untimed.
+        large: How many elements the largest array has in the sweep. 0 leaves it untimed.
     """
 
     module: str

@@ -43,11 +43,10 @@ def _logaddexp2(x: Array, y: Array) -> Any:
 
 
 def _modf(x: Array) -> tuple[Any, Any]:
-    whole = arithmetic.trunc(x)
-    fraction = select(ufuncs.isinf(x), 0, x - whole)
+    finite = select(ufuncs.isinf(x), 0, x)
+    whole = arithmetic.trunc(finite)
     # A zero fraction has the sign of x. Unlike copysign, this keeps the slope there.
-    negative = -select(ufuncs.isinf(x), 0, whole - x)
-    return select(arithmetic.signbit(x), negative, fraction), whole
+    return select(arithmetic.signbit(x), -(whole - finite), finite - whole), arithmetic.trunc(x)
 
 
 def _frexp(x: Array) -> tuple[Any, Any]:

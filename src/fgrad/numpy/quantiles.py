@@ -15,7 +15,7 @@ from fgrad.numpy.manipulation import concatenate, moveaxis
 from fgrad.numpy.selection import take_along_axis
 from fgrad.numpy.sorting import argsort
 from fgrad.numpy.statistics import weights_for
-from fgrad.numpy.ufuncs import ceil, clip, floor, isnan, rint, where
+from fgrad.numpy.ufuncs import ceil, clip, floor, isinf, isnan, rint, where
 from fgrad.primitives.elementwise import convert
 from fgrad.primitives.searching import checked, order_statistic, searchsorted_p
 from fgrad.primitives.shapes import broadcast, reshape, without
@@ -123,6 +123,7 @@ def _interpolated(samples: _Samples, places: Any, dtype: Any) -> Any:
     below = floor(places) - (places == samples.count - 1)
     low, high = (convert(x, dtype) for x in samples.neighbours(concatenate([below, below + 1], -1)))
     share = convert(places - below, dtype)
+    low = where((share == 1) & isinf(low), high, low)
     return where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
 
 
