@@ -72,7 +72,7 @@ def gradient_of(function, xs, places):
     def inexact(xs, *chosen):
         given = dict(zip(places, chosen))
         outputs = function(*[given.get(n, x) for n, x in enumerate(xs)])
-        return [y for y in outputs if isinstance(y, fg.Array) and y.dtype.kind in "fc"]
+        return [y for y in outputs if np.result_type(y).kind in "fc"]
 
     def gradient(xs, cotangents):
         ys, pullback = fg.vjp(functools.partial(inexact, xs), *[xs[n] for n in places])

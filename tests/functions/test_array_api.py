@@ -1,5 +1,7 @@
 """The Array API standard, the members of `Array`, and the objects that are not functions."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,11 @@ def test_the_namespace_is_complete():
     ):
         with pytest.raises(ValueError):
             refused()
+
+
+def test_every_function_pickles():
+    for function in filter(callable, (getattr(fnp, name) for name in fnp.__all__)):
+        assert pickle.loads(pickle.dumps(function)) is function
 
 
 def test_descending_sorts_are_stable():

@@ -17,6 +17,15 @@ KINKS = re.findall(
 )
 
 
+def test_the_example_gives_the_gradient():
+    scope = {}
+    exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], scope)
+    y = np.array([0.0, 1.0, 4.0, 2.0])
+    # The function is quadratic, so central differences are exact.
+    want = [(scope["roughness"](y + dy) - scope["roughness"](y - dy)) / 2 for dy in np.eye(4)]
+    np.testing.assert_allclose(scope["slopes"], want)
+
+
 def test_the_table_of_functions_is_current():
     script = runpy.run_path(str(ROOT / "scripts" / "supported.py"))
     assert script["current_page"]() == PAGE, "Run scripts/supported.py."

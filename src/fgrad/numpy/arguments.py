@@ -35,7 +35,7 @@ def axis_numbers(axis: Any, ndim: int) -> Shape:
 
 def integers(value: Any) -> Shape:
     """A shape or a list of axes, which may be given as one integer."""
-    if isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0):
+    if isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) > 0:
         return tuple(map(operator.index, value))
     return (operator.index(value),)
 

@@ -206,15 +206,15 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
         return take(arr, kept + (place <= kept), axis)
     places = _places(obj, "delete")
     if isinstance(places, np.integer):
-        place = range(extent)[places]
-        return concatenate(array_split(arr, (place, place + 1), axis)[::2], axis)
+        start = range(extent)[places]
+        return concatenate(array_split(arr, (start, start + 1), axis)[::2], axis)
     return take(arr, np.delete(np.arange(extent), places), axis)
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     arr, axis = _along(arr, axis)
     extent, places = arr.shape[axis], _places(obj, "insert")
-    places = np.arange(extent + 1)[:-1][places] if isinstance(places, slice) else np.asarray(places)
+    places = np.arange(extent)[places] if isinstance(places, slice) else np.asarray(places)
     places = np.flatnonzero(places) if places.dtype == bool else places
     require(places.dtype.kind in "iu" or not places.size, "positions must be integers.", IndexError)
     require(np.all(abs(places) <= extent), f"a position is past the length, {extent}.", IndexError)

@@ -64,21 +64,19 @@ def ediff1d(ary: Array, to_end: Array | None = None, to_begin: Array | None = No
 
 def _slopes(f: Array, spacing: Array, axis: int, edge_order: int) -> Any:
     require(f.shape[axis] > edge_order, f"gradient needs at least {edge_order + 1} points.")
-    rise = lambda start, stop: (
-        _part(f, axis, start + 1, stop) - _part(f, axis, start, (stop or 0) - 1)
-    )
     if spacing.ndim:
         require(spacing.shape == (f.shape[axis],), f"the coordinates do not fit axis {axis}.")
         steps = _as_line(diff(inexact(spacing)), axis, f.ndim)
         before, after = _part(steps, axis, None, -1), _part(steps, axis, 1, None)
-        chords, span = rise(0, None) / steps, before + after
+        chords, span = diff(f, axis=axis) / steps, before + after
         inner = _part(chords, axis, None, -1) * (after / span) + _part(chords, axis, 1, None) * (
             before / span
         )
         first, last = _part(chords, axis, None, 1), _part(chords, axis, -1, None)
     else:
         inner = (_part(f, axis, 2, None) - _part(f, axis, None, -2)) / (2 * spacing)
-        first, last = rise(0, 2) / spacing, rise(-2, None) / spacing
+        ends = _part(f, axis, None, 2), _part(f, axis, -2, None)
+        first, last = (diff(end, axis=axis) / spacing for end in ends)
     if edge_order == 2:  # A parabola's chord has the mean of the slopes at its ends.
         first, last = (
             2 * first - _part(inner, axis, None, 1),

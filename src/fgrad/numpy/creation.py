@@ -150,7 +150,7 @@ def full_like(
     return full(shape, fill_value, dtype, order, device=device)
 
 
-def from_numpy(function: Function, wrap: Function = borrow) -> Function:
+def _untraced(function: Any, wrap: Function = borrow) -> Function:
     """NumPy's own function, for those whose arguments are sizes, files or other untraced data.
 
     By default the result is taken over without a copy, so it must be one that nobody else holds.
@@ -172,23 +172,21 @@ def from_numpy(function: Function, wrap: Function = borrow) -> Function:
     return made
 
 
-arange, eye, identity, tri = map(from_numpy, (np.arange, np.eye, np.identity, np.tri))
-indices, diag_indices, mask_indices = map(
-    from_numpy, (np.indices, np.diag_indices, np.mask_indices)
-)
-tril_indices, triu_indices = map(from_numpy, (np.tril_indices, np.triu_indices))
+arange, eye, identity, tri = map(_untraced, (np.arange, np.eye, np.identity, np.tri))
+indices, diag_indices, mask_indices = map(_untraced, (np.indices, np.diag_indices, np.mask_indices))
+tril_indices, triu_indices = map(_untraced, (np.tril_indices, np.triu_indices))
 bartlett, blackman, hamming, hanning = map(
-    from_numpy, (np.bartlett, np.blackman, np.hamming, np.hanning)
+    _untraced, (np.bartlett, np.blackman, np.hamming, np.hanning)
 )
-fromiter, fromstring, fromfile = map(from_numpy, (np.fromiter, np.fromstring, np.fromfile))
-loadtxt, genfromtxt = from_numpy(np.loadtxt), from_numpy(np.genfromtxt)
-frombuffer = from_numpy(np.frombuffer, as_array)
+fromiter, fromstring, fromfile = map(_untraced, (np.fromiter, np.fromstring, np.fromfile))
+loadtxt, genfromtxt = _untraced(np.loadtxt), _untraced(np.genfromtxt)
+frombuffer = _untraced(np.frombuffer, as_array)
 
 
-def _from_shape(function: Function) -> Function:
+def _from_shape(function: Any) -> Function:
     def made(arr: Any, *args: Any, **kwargs: Any) -> Any:
         stand_in = np.broadcast_to(np.zeros((), BOOL), _like(arr, None, None)[0])
-        return from_numpy(function)(stand_in, *args, **kwargs)
+        return _untraced(function)(stand_in, *args, **kwargs)
 
     return made
 
@@ -209,7 +207,7 @@ def _finished(points: Array, axis: int, dtype: Any) -> Array:
 
 def _spaced(body: Function) -> Function:
     """Untraced ends go to NumPy, so that no cached program keeps an array for each `num`."""
-    traced, known = composite(body), from_numpy(getattr(np, body.__name__))
+    traced, known = composite(body), _untraced(getattr(np, body.__name__))
 
     @wraps(body)
     def spaced(*args: Any, **kwargs: Any) -> Any:

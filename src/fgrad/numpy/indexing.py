@@ -44,6 +44,10 @@ def _index_array(entry: Any) -> Any:
     return x if isinstance(x, Tracer) else x.value
 
 
+def _is_mask(entry: Any) -> bool:
+    return isinstance(entry, (Array, np.ndarray, np.generic)) and entry.dtype == BOOL
+
+
 def _parse(shape: Shape, key: Any) -> tuple[_Key, list[Any]]:
     entries = [
         entry
@@ -51,9 +55,8 @@ def _parse(shape: Shape, key: Any) -> tuple[_Key, list[Any]]:
         else _index_array(entry)
         for entry in (key if type(key) is tuple else (key,))
     ]
-    is_mask = lambda entry: hasattr(entry, "dtype") and entry.dtype.kind == "b"
     spare = len(shape) - sum(
-        e.ndim if is_mask(e) else e is not None and e is not ... for e in entries
+        e.ndim if _is_mask(e) else e is not None and e is not ... for e in entries
     )
     ellipses = sum(entry is ... for entry in entries)
     if spare < 0 or ellipses > 1:
@@ -76,7 +79,7 @@ def _parse(shape: Shape, key: Any) -> tuple[_Key, list[Any]]:
             span = range(*entry.indices(shape[axis]))
             pattern.append((len(span), span.step if len(span) > 1 else 1))
             operands.append(span.start if span else 0)
-        elif is_mask(entry):
+        elif _is_mask(entry):
             mask = (
                 entry.known_value("a boolean index", *_MASK_ADVICE)
                 if isinstance(entry, Tracer)
@@ -220,10 +223,6 @@ def _is_basic(key: Any) -> bool:
     )
 
 
-def _is_known_mask(key: Any) -> bool:
-    return type(key) in (Array, np.ndarray) and key.dtype == BOOL
-
-
 def _write_masked(x: Array, values: Array, mask: Array, mode: str) -> Any:
     """One value for every selected row needs no count of them, so the mask may be traced."""
     require(mask.shape == x.shape[: mask.ndim], f"{mask.type} does not fit {x.type}.", IndexError)
@@ -232,7 +231,7 @@ def _write_masked(x: Array, values: Array, mask: Array, mode: str) -> Any:
 
 
 def get_item(x: Array, key: Any) -> Any:
-    if type(x) is Array and (_is_basic(key) or _is_known_mask(key)):
+    if type(x) is Array and (_is_basic(key) or (_is_mask(key) and not isinstance(key, Tracer))):
         try:
             return borrow(x.value[key.value if type(key) is Array else key])
         except IndexError:
@@ -263,8 +262,7 @@ class At:
 
     def _update(self, values: Any, mode: str) -> Any:
         key = self.key
-        is_mask = isinstance(key, (Array, np.ndarray)) and key.dtype == BOOL
-        if is_mask and introspection.ndim(values) <= self.array.ndim - key.ndim:
+        if _is_mask(key) and introspection.ndim(values) <= self.array.ndim - key.ndim:
             return apply(_write_masked, (self.array, values, key), (mode,))
         parsed, operands = _parse(self.array.shape, key)
         return apply(_write, (self.array, values, *operands), (parsed, mode))

@@ -63,7 +63,7 @@ def vectorize(pyfunc: Function, *, excluded: Any = (), signature: str | None = N
         ]
 
         def one(*row: Array) -> Any:
-            chosen = given | dict(zip(arrays, row))
+            chosen: dict[Any, Any] = given | dict(zip(arrays, row))
             return pyfunc(*[chosen.pop(number) for number in range(len(args))], **chosen)
 
         return tree.map_leaves(lambda y: y.reshape(outer + y.shape[1:]), vmap(one)(*rows))

@@ -1,6 +1,7 @@
 """Attaches NumPy's operators, methods and dispatch protocols to `Array`."""
 
 import importlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -125,8 +126,20 @@ def _one_or_many(function: Function) -> Function:
     )
 
 
+def _name_functions(namespace: Any) -> None:
+    """Many functions come from factories. Pickling and `help` need their public names."""
+    for name in reversed(namespace.__all__):
+        function = getattr(namespace, name)
+        if inspect.isfunction(function) and function.__module__.startswith("fgrad"):
+            if getattr(namespace, function.__qualname__, None) is not function:
+                function.__name__ = function.__qualname__ = name
+            function.__module__ = namespace.__name__
+            function.__doc__ = function.__doc__ or f"Like `np.{name}`, on immutable arrays."
+
+
 def attach() -> None:
     namespace = importlib.import_module("fgrad.numpy")
+    _name_functions(namespace)
     for original, function in ufuncs.IMPLEMENTATIONS.items():
         vars(function).update(ufunc_methods.methods_of(original))
     members: dict[str, Any] = {

@@ -204,6 +204,9 @@ def cross(
     require({len(u), len(v)} <= {2, 3}, "cross takes vectors of length 2 or 3.")
     if len(u) == len(v) == 2:
         return u[0] * v[1] - u[1] * v[0]
-    term = lambda i, j: u[i] * v[j] if i < len(u) and j < len(v) else 0
+
+    def term(i: int, j: int) -> Any:
+        return u[i] * v[j] if i < len(u) and j < len(v) else 0
+
     parts = [term(i, j) - term(j, i) for i, j in ((1, 2), (2, 0), (0, 1))]
     return stack(parts, axisc)

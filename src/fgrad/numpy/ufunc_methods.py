@@ -37,7 +37,7 @@ _RUNNING: dict[np.ufunc, Function] = {
     np.maximum: cummax_p,
     np.minimum: cummin_p,
 }
-_UPDATES = {
+_UPDATES: dict[np.ufunc, str] = {
     np.add: "add", np.subtract: "subtract", np.multiply: "multiply", np.divide: "divide",
     np.power: "power", np.maximum: "max", np.minimum: "min",
 }  # fmt: skip
