@@ -64,6 +64,8 @@ ROWS = [
     row(
         "solve", matrix(dtypes="d"), general("n", "d"), assume_a="upper triangular", transposed=True
     ),
+    row("solve", square(), general("n", "dD"), assume_a="tridiagonal"),
+    row("solve", square(), general("n", "dD"), assume_a="diagonal"),
     row("solve_triangular", matrix(), matrix("n k"), trans="C", lower=True),
     row("solve_triangular", square(), general("n", "dD"), unit_diagonal=True, check_finite=True),
     row("cho_solve", square(), general("n", "dD")).but(call=factored),

@@ -1,4 +1,7 @@
-"""Solves and Cholesky factors, on stacks of matrices whose leading axes already agree."""
+"""Solves and Cholesky factors, and what all matrix primitives share.
+
+They take stacks of matrices whose leading axes already agree.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import reduce

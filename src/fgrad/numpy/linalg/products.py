@@ -9,12 +9,10 @@ from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.core.operation import apply, operation
 from fgrad.numpy import manipulation, products, reductions
-from fgrad.numpy.arguments import axis_number, promoted, reject
+from fgrad.numpy.arguments import axis_number, reject
 from fgrad.numpy.linalg.operands import require_matrices
 from fgrad.numpy.linalg.systems import inv
 from fgrad.primitives import linalg
-from fgrad.primitives.elementwise import conjugate
-from fgrad.primitives.shapes import move_axis, stack
 
 
 @operation(1)
@@ -67,37 +65,20 @@ def multi_dot(arrays: Any, *, out: None = None) -> Any:
     return apply(_multi_dot, list(arrays))
 
 
-def _vectors(name: str, x1: Array, x2: Array, axis: int) -> list[Array]:
-    """Both operands with their vectors on the last axis."""
-    moved = [move_axis(x, axis_number(axis, x.ndim), x.ndim - 1) for x in promoted(x1, x2)]
-    if moved[0].shape[-1] != moved[1].shape[-1]:
-        raise located(
-            ValueError, f"{name}: shapes {x1.shape} and {x2.shape} differ on axis {axis}."
-        )
-    return moved
-
-
 @operation(2)
-def _cross(x1: Array, x2: Array, axis: int) -> Array:
-    a, b = _vectors("cross", x1, x2, axis)
-    if a.shape[-1] != 3:
-        raise located(ValueError, f"cross needs vectors of 3 elements, not of {a.shape[-1]}.")
-    parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return stack(parts, axis_number(axis, parts[0].ndim + 1))
+def _cross(x1: Array, x2: Array, axis: int) -> Any:
+    if any(x.shape[axis_number(axis, x.ndim)] != 3 for x in (x1, x2)):
+        problem = f"cross needs 3 elements on axis {axis}, not shapes {x1.shape} and {x2.shape}."
+        raise located(ValueError, problem)
+    return products.cross(x1, x2, axis=axis)
 
 
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     return _cross(x1, x2, operator.index(axis))
 
 
-@operation(2)
-def _vecdot(x1: Array, x2: Array, axis: int) -> Any:
-    a, b = _vectors("vecdot", x1, x2, axis)
-    return (linalg.as_row(conjugate(a)) @ linalg.as_column(b))[..., 0, 0]
-
-
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
-    return _vecdot(x1, x2, operator.index(axis))
+    return products.vecdot(x1, x2, axis=axis)
 
 
 @operation(2)
@@ -107,10 +88,8 @@ def outer(x1: Array, x2: Array, /) -> Any:
     return products.outer(x1, x2)
 
 
-@operation(1)
-def matrix_transpose(x: Array, /) -> Array:
-    require_matrices("matrix_transpose", x)
-    return linalg.matrix_transpose(x)
+def matrix_transpose(x: Any, /) -> Any:
+    return manipulation.matrix_transpose(x)
 
 
 def matmul(x1: Any, x2: Any, /) -> Any:

@@ -92,6 +92,14 @@ def lu_solve(
     return _lu_solve(lu_and_piv[0], lu_and_piv[1], b, trans, check_finite)
 
 
+def _bands(a: Array, reach: int) -> Array:
+    """The diagonals within `reach` of the main one, as `solve_banded` takes them."""
+    columns = np.arange(a.shape[-1])
+    rows = columns + np.arange(-reach, reach + 1)[:, None]
+    bands: Array = a[..., rows.clip(0, a.shape[-1] - 1), columns]
+    return bands
+
+
 @scipy_composite
 def solve(
     a: Array,
@@ -110,12 +118,14 @@ def solve(
         a = linalg.matrix_transpose(a) if transposed else a
         lower = bool(lower) != bool(transposed)
         return cho_solve((numpy_linalg.cholesky(a, upper=not lower), lower), b)
+    if assume_a in ("diagonal", "tridiagonal"):
+        reach = int(assume_a == "tridiagonal")
+        bands = _bands(linalg.matrix_transpose(a) if transposed else a, reach)
+        return solve_banded((reach, reach), bands, b)
     if assume_a in ("sym", "symmetric"):
         a = from_triangle(a, lower, linalg.matrix_transpose)
     elif assume_a in ("her", "hermitian"):
         a = from_triangle(a, lower)
-    elif assume_a in ("diagonal", "tridiagonal"):
-        a = select(abs(linalg.diagonal_offsets(a)) <= int(assume_a == "tridiagonal"), a, 0)
     else:
         require(assume_a in _GENERAL, f"solve: {assume_a!r} is not a kind of matrix.")
     return numpy_linalg.solve(linalg.matrix_transpose(a) if transposed else a, b)
