@@ -189,8 +189,8 @@ def inverse(a: Array, singular: Array | None = None) -> Array:
         inverted: Array = solve(a, identity_like(a))
         return inverted
     singular = per_matrix(singular)
-    inverted = select(singular, np.nan, inverse(select(singular, identity_like(a), a)))
-    return inverted
+    marked: Array = select(singular, np.nan, inverse(select(singular, identity_like(a), a)))
+    return marked
 
 
 def _substitute(a: Any, x: Any, lower: bool) -> None:
