@@ -1,4 +1,4 @@
-"""Trees: nested tuples, lists, dicts, named tuples and registered classes, with arrays as leaves."""
+"""Trees: nested tuples, lists, dicts, named tuples and registered classes that hold arrays."""
 
 import functools
 from collections.abc import Callable, Iterable

@@ -79,7 +79,7 @@ class Primitive:
 
     def output_types(self, operands: Sequence[Any], params: dict[str, Any]) -> Sequence[ArrayType]:
         types = self.infer(*[x.type.strong for x in operands], **params)
-        return types if self.multiple_outputs else (types,)  # type: ignore[no-any-return]
+        return types if self.multiple_outputs else (types,)
 
     def specialized(self, types: Sequence[ArrayType], params: dict[str, Any]) -> Rule:
         """The NumPy rule as a function of the operands' values alone."""

@@ -1,4 +1,4 @@
-"""Trees: nested tuples, lists, dicts, named tuples and registered classes, with arrays as leaves."""
+"""Trees: nested tuples, lists, dicts, named tuples and registered classes that hold arrays."""
 
 from __future__ import annotations
 
@@ -215,7 +215,7 @@ def register_dataclass(
 def exact_key(value: Any) -> Hashable:
     """A cache key that tells apart values that compare equal but act differently, such as
     1, 1.0 and True, 0.0 and -0.0, or dicts in different orders."""
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, tuple):
         return (kind, *map(exact_key, value))
     if isinstance(value, (float, complex, np.inexact)):
@@ -224,7 +224,7 @@ def exact_key(value: Any) -> Hashable:
         return exact_key(value.given)
     if kind is frozenset:
         return kind, frozenset(map(exact_key, value))
-    if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.eq and kind.__hash__:  # type: ignore[attr-defined]
+    if hasattr(kind, "__dataclass_params__") and kind.__dataclass_params__.eq and kind.__hash__:
         compared = [field.name for field in dataclasses.fields(value) if field.compare]
         return (kind, *(exact_key(getattr(value, name)) for name in compared))
     return kind, value

@@ -18,6 +18,7 @@ _NAMES = (
 )
 DTYPES: dict[DType, DType] = {np.dtype(name): np.dtype(name) for name in _NAMES.split()}
 BOOL, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int64", "float32", "float64"))
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 # NumPy's own limit. It also keeps every byte offset within 64 bits in native code.
 _MOST_BYTES = 2**63 - 1
@@ -87,6 +88,19 @@ def checked_dtype(dtype: Any) -> DType:
             "Convert the data to bool, an integer type, float16/32/64 or complex64/128.",
         )
     return found
+
+
+def common_type(a: ArrayType, b: ArrayType) -> ArrayType | None:
+    """The type that can stand for both, if there is one. Only a Python scalar's may give way."""
+    if a is b:
+        return a
+    if a.shape != b.shape:
+        return None
+    for weak, other in ((a, b), (b, a)):
+        fits = _KINDS[weak.dtype.kind] <= _KINDS[other.dtype.kind]
+        if weak.weak and fits and not (other.weak and weak.dtype == other.dtype):
+            return other
+    return None
 
 
 def real_dtype(dtype: DType) -> DType:

@@ -86,12 +86,12 @@ small_power: Any = elementwise(
 )
 
 
-def _power_base_slope(dx: Array, out: Array, x: Array, y: Array) -> Array:
+def _power_base_slope(dx: Array, out: Array, x: Array, y: Array) -> Any:
     # x**0 is flat even at zero, where x**-1 is not finite.
     return dx * (y * power(select((x == 0) & (y == 0), 1, x), y - 1))
 
 
-def _power_exponent_slope(dy: Array, out: Array, x: Array, y: Array) -> Array:
+def _power_exponent_slope(dy: Array, out: Array, x: Array, y: Array) -> Any:
     # 0**y is flat in y, although log(0) is not finite.
     return dy * (out * log(select(x == 0, 1, x)))
 
@@ -106,12 +106,12 @@ fmod = elementwise("fmod", np.fmod, unchanged, lambda dy, out, x, y: dy * rint((
 floor = elementwise("floor", np.floor)
 ceil = elementwise("ceil", np.ceil)
 trunc = elementwise("trunc", np.trunc)
-rint = elementwise("rint", np.rint)
+rint: Any = elementwise("rint", np.rint)
 signbit = elementwise("signbit", np.signbit)
 nextafter = elementwise("nextafter", np.nextafter, unchanged)
 
 
-def _sign_jvp(tangents: Any, out: Array, z: Array) -> Array | None:
+def _sign_jvp(tangents: Any, out: Array, z: Array) -> Any:
     if z.dtype.kind != "c":
         return None
     dz: Array = tangents[0]

@@ -46,7 +46,7 @@ def _scan(
     return carry + ys
 
 
-# (*constants, *carry, *xs) -> (*carry, *ys); the body sees one row of each x and makes one of each y.
+# (*constants, *carry, *xs) -> (*carry, *ys); a step reads one row of xs and makes one of ys.
 scan_p = Primitive("scan", _scan_types, _scan, multiple_outputs=True)
 
 

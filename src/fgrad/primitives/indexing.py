@@ -201,7 +201,7 @@ def _prepare_windows(source: ArrayType, sizes: Shape, strides: Shape, dilations:
 def _overlap_add(x: Any, extents: Shape, strides: Shape, dilations: Shape) -> Any:
     rank = len(extents)
     counts, sizes = x.shape[-2 * rank : -rank], x.shape[-rank:]
-    out = np.zeros(x.shape[: -2 * rank] + extents, x.dtype)
+    out: Any = np.zeros(x.shape[: -2 * rank] + extents, x.dtype)
     for offset in itertools.product(*map(range, sizes)):
         starts = [position * dilation for position, dilation in zip(offset, dilations)]
         window = [slice(a, a + n * step, step) for a, n, step in zip(starts, counts, strides)]

@@ -26,6 +26,8 @@ from fgrad.primitives.shapes import (
     without,
 )
 
+_LONG_LINE = 1024
+
 
 def _nonempty_type(name: str, x: ArrayType, axes: Sequence[int]) -> ArrayType:
     if any(x.shape[axis] == 0 for axis in axes):
@@ -92,12 +94,22 @@ def _position(name: str, function: Any) -> Primitive:
     )
 
 
+def _stable_order(x: Any, axis: int) -> Any:
+    """NumPy's unstable sort of long lines is several times faster, and the same if nothing ties."""
+    if x.dtype.char in "fd" and x.shape[axis] >= _LONG_LINE:
+        order = np.argsort(x, axis)
+        lines = np.moveaxis(np.take_along_axis(x, order, axis), axis, 0)
+        if (lines[:-1] < lines[1:]).all():
+            return order
+    return np.argsort(x, axis, kind="stable")
+
+
 argmax_p = _position("argmax", np.argmax)
 argmin_p = _position("argmin", np.argmin)
 argsort_p = _along_axis(
     "argsort",
     infer=lambda x, axis: array_type(x.shape, INT64),
-    numpy=lambda x, axis: np.argsort(x, axis, kind="stable").astype(INT64, copy=False),
+    numpy=lambda x, axis: _stable_order(x, axis).astype(INT64, copy=False),
 )
 sort_p = _along_axis(
     "sort",

@@ -233,7 +233,8 @@ def _update_slice_transpose(
     if isinstance(x, Linear):
         kept = cotangent
         if mode == "set":
-            kept = update_slice_p(kept, filled(update.type, 0), *starts, steps=steps, mode=mode)
+            zeros = filled(kept.type.with_shape(update.type.shape), 0)
+            kept = update_slice_p(kept, zeros, *starts, steps=steps, mode=mode)
     if isinstance(update, Linear):
         taken = slice_p(cotangent, *starts, sizes=update.type.shape, steps=steps)
     return [kept, taken]

@@ -1,6 +1,8 @@
 """`vmap`: run a function written for one element on a whole batch. The batch axis comes first."""
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from fgrad.core import tree
@@ -78,6 +80,10 @@ class BatchTrace(Trace):
         super().__init__()
         self.size = size
 
+    def whole(self, x: Array) -> Array:
+        """The whole batch that `x` stands for, with the batch axis first."""
+        return with_batch_axis(x.value if x.trace is self else x, x.trace is self, self.size)
+
     def call(self, program: Program, operands: Sequence[Any]) -> list[Array]:
         batched, out_mapped = batch_program(
             program, self.size, tuple([x.trace is self for x in operands])
@@ -95,7 +101,7 @@ def _axes_for(option: str, axes: Any, value: Any) -> list[int | None]:
 
 
 def _checked_axis(axis: int, rank: int, name: Callable[[], str]) -> int:
-    if not -rank <= axis < rank:
+    if not -rank <= operator.index(axis) < rank:
         problem = f"vmap was asked for axis {axis} of {name()}, which has {rank} axes."
         raise located(ValueError, problem, "Use None as the axis of a value that is not mapped.")
     return axis % rank
@@ -105,15 +111,20 @@ def _vmap(fun: Any, args: Any, kwargs: Any, in_axes: Any, out_axes: Any, size: i
     leaves, structure = tree.flatten((args, kwargs))
     axes = _axes_for("in_axes", tuple(in_axes) if isinstance(in_axes, list) else in_axes, args)
     axes += [0] * (len(leaves) - len(axes))
-    name = lambda position: f"`{leaf_names(fun, args, kwargs)[position]}`"
+
+    def name(position: int) -> str:
+        return f"`{leaf_names(fun, args, kwargs)[position]}`"
+
     batches = {}
     for position, axis in enumerate(axes):
         if axis is not None:
             x = as_array(leaves[position])
-            batches[position] = move_axis(x, _checked_axis(axis, x.ndim, lambda: name(position)), 0)  # noqa: B023
+            axis = _checked_axis(axis, x.ndim, partial(name, position))
+            batches[position] = move_axis(x, axis, 0)
     sizes = {x.shape[0] for x in batches.values()} | ({size} if size is not None else set())
     if len(sizes) != 1:
         found = ", ".join(f"{name(position)} has {len(x)}" for position, x in batches.items())
+        found += "" if size is None else f", and axis_size is {size}"
         problem = (
             f"mapped axes must have one length, but {found}." if sizes else "nothing is mapped."
         )
@@ -132,7 +143,7 @@ def _vmap(fun: Any, args: Any, kwargs: Any, in_axes: Any, out_axes: Any, size: i
                     ValueError, "out_axes is None for an output that varies over the batch."
                 )
             return x
-        whole = x.value if x.trace is trace else with_batch_axis(x, False, trace.size)
+        whole = trace.whole(x)
         return move_axis(whole, 0, _checked_axis(axis, whole.ndim, lambda: "an output"))
 
     if isinstance(out_axes, (list, tuple)) and type(result) in (list, tuple):

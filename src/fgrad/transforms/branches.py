@@ -9,13 +9,13 @@ from fgrad.core.conversion import as_array
 from fgrad.core.errors import located
 from fgrad.core.ir import Program
 from fgrad.core.staging import build, stage
-from fgrad.core.tracing import STATE, BoundedCache, call
-from fgrad.core.types import BOOL, INT64, ArrayType
+from fgrad.core.tracing import BoundedCache, call
+from fgrad.core.types import BOOL, INT64, ArrayType, common_type
 from fgrad.primitives.arithmetic import maximum, minimum
 from fgrad.primitives.control import checkpoint_p, switch_p
 from fgrad.primitives.elementwise import convert, stop_gradient_p
 from fgrad.transforms import branch_rules  # noqa: F401 - gives the primitives their rules
-from fgrad.transforms.loops import common_type, conformed, share_captures
+from fgrad.transforms.loops import conformed, share_captures
 from fgrad.transforms.wrapper import Transformed, flatten_arrays, positions_of, with_arguments
 
 Function = Callable[..., Any]
@@ -50,7 +50,7 @@ def _branch(name: str, index: Array, branches: Sequence[Function], operands: Any
     def staged(branch: Function) -> Any:
         return stage(lambda *xs: branch(*structure.unflatten(xs)), types, name)
 
-    if isinstance(index, Tracer) and STATE.abstract:
+    if isinstance(index, Tracer):
         traced = [staged(branch) for branch in branches]
         out_types = _common_types(name, [(each.structure, each.output_types) for each in traced])
         programs, captured = share_captures(traced)
@@ -63,9 +63,10 @@ def _branch(name: str, index: Array, branches: Sequence[Function], operands: Any
     outputs, out_structure = flatten_arrays(branches[taken](*structure.unflatten(leaves)))
     signatures: list[Signature] = [(out_structure, [x.type for x in outputs])]
     # The other branches are traced only to check their types, once for each place in the code.
+    # A Python scalar takes its dtype from them, and so from what they close over on this call.
     key = (*[getattr(b, "__code__", None) or id(b) for b in branches], *types, *signatures[0][1])
     known = _checked_branches.get(key)
-    if known is None:
+    if known is None or any(x.type.weak for x in outputs):
         for other in (*branches[:taken], *branches[taken + 1 :]):
             try:
                 traced_other = staged(other)
@@ -83,7 +84,7 @@ def _returning(program: Program, types: Sequence[ArrayType]) -> Program:
 
 
 def cond(pred: Any, true_fun: Function, false_fun: Function, *operands: Any) -> Any:
-    """Return `true_fun(*operands)` if the scalar `pred` is true, and else `false_fun(*operands)`."""
+    """Return `true_fun(*operands)` if the scalar `pred` is true, or else `false_fun(*operands)`."""
     pred = as_array(pred)
     if pred.shape:
         problem = f"cond needs a scalar predicate, not {pred.type}."

@@ -70,14 +70,14 @@ def check_grads(
 
         slopes = [(ahead - behind) / (2 * step) for ahead, behind in zip(at(step), at(-step))]
         if "fwd" in modes:
-            forward = lambda *xs: jvp(function, xs, direction)[1]
+            forward: Callable[..., Any] = lambda *xs: jvp(function, xs, direction)[1]
             for found, expected in zip(_inexact_leaves(forward(*args)), slopes):
                 compare(found, expected, f"forward mode{history}")
             if order > 1:
                 check(forward, order - 1, f" over forward mode{history}")
         if "rev" in modes:
             weights = _random_like(random, function(*args))
-            reverse = lambda *xs: vjp(function, *xs)[1](weights)
+            reverse: Callable[..., Any] = lambda *xs: vjp(function, *xs)[1](weights)
             compare(
                 _pairing(reverse(*args), direction),
                 _pairing(weights, slopes),

@@ -6,19 +6,22 @@ and `vmap` the function and its rule are traced, by `custom_rules`.
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from fgrad.core import tree
-from fgrad.core.array import EAGER, Array, Trace
-from fgrad.core.conversion import as_array
-from fgrad.core.errors import located
-from fgrad.core.staging import StagingTrace
+from fgrad.core.array import EAGER, Array, Trace, Tracer
+from fgrad.core.conversion import as_array, borrow
+from fgrad.core.errors import TracedValueError, located
+from fgrad.core.staging import StagingTrace, stage
 from fgrad.core.tracing import STATE, call, top_trace
-from fgrad.primitives.elementwise import convert
-from fgrad.transforms.cotangents import bare, finished
-from fgrad.transforms.custom_rules import closure_error, staged_call, transposed_call
+from fgrad.primitives.elementwise import Masked, convert
+from fgrad.transforms.cotangents import bare, dense, finished
+from fgrad.transforms.custom_rules import closure_error, masked_shares, staged_call, transposed_call
 from fgrad.transforms.flags import Flags, chosen, present, spread
 from fgrad.transforms.forward import ForwardTrace, matching_leaves, or_zeros
 from fgrad.transforms.splitting import defer_slopes, split_program
@@ -71,8 +74,8 @@ class _JvpCall(_Call):
     def jvp(
         self, leaves: Sequence[Array], tangents: Sequence[Any]
     ) -> tuple[list[Array], list[Any]]:
-        dense = [or_zeros(tangent, x.type) for tangent, x in zip(tangents, leaves)]
-        result = self.rules[0](*self.static, *map(self.structure.unflatten, (leaves, dense)))
+        given = [or_zeros(tangent, x.type) for tangent, x in zip(tangents, leaves)]
+        result = self.rules[0](*self.static, *map(self.structure.unflatten, (leaves, given)))
         value, tangent = self.pair(result, "(output, tangent)")
         outputs = self.flat(value)
         types = [x.type for x in outputs]
@@ -118,8 +121,8 @@ class _VjpCall(_Call):
         ]
         for share, type in zip(shares, self.types):
             if share is not None and share.shape != type.shape:
-                problem = f"the backward rule of {self.name} gave {share.type} for an argument that is {type}."
-                raise located(TypeError, problem)
+                problem = f"the backward rule of {self.name} gave {share.type} for a {type}."
+                raise located(TypeError, problem, "A cotangent has the shape of its argument.")
         return [
             None if x is None else convert(x, type.dtype) for x, type in zip(shares, self.types)
         ]
@@ -142,19 +145,36 @@ class _VjpCall(_Call):
             for number, type in enumerate(self.out_types)
         ]
         shares = chosen(self.backward(residuals[0], cotangents), residuals[1])
-        return [None if share is None else bare(share) for share in shares]
+        if not all(isinstance(x, Masked) for x in arrived.values()):
+            return [None if share is None else bare(share) for share in shares]
+        masks = {number: borrow(dense(x.mask)) for number, x in arrived.items()}
+        # Only a result that is not finite can have been spoiled by an unselected branch, so only
+        # then is it worth tracing the rule to see whether it is elementwise.
+        rule = None
+        if any(
+            isinstance(x, Tracer) or not np.isfinite(x.value).all()
+            for x in chosen(shares, present(shares))
+        ):
+            with contextlib.suppress(TracedValueError):  # It is a black box.
+                rule = stage(self.dense_backward(*residuals), self.out_types, self.name).program
+        return [
+            x and Masked(bare(x.value), bare(x.mask))
+            for x in masked_shares(shares, masks, rule, len(self.out_types))
+        ]
 
     def push(self, residuals: Any, tangents: Sequence[Any]) -> Any:
         results = self.tangents(residuals[0], residuals[1], tangents)
         return results[0] if len(results) == 1 else results
 
-    def tangents(self, residuals: Any, tracked: Flags, given: Sequence[Any]) -> list[Array]:
-        types = chosen(self.types, tracked)
-
+    def dense_backward(self, residuals: Any, tracked: Flags) -> Function:
         def backward(*cotangents: Array) -> list[Array]:
-            return list(map(or_zeros, chosen(self.backward(residuals, cotangents), tracked), types))
+            return chosen(map(or_zeros, self.backward(residuals, cotangents), self.types), tracked)
 
-        return transposed_call(backward, self.out_types, list(map(or_zeros, given, types)))
+        return backward
+
+    def tangents(self, residuals: Any, tracked: Flags, given: Sequence[Any]) -> list[Array]:
+        tangents = list(map(or_zeros, given, chosen(self.types, tracked)))
+        return transposed_call(self.dense_backward(residuals, tracked), self.out_types, tangents)
 
 
 def _on_tape(trace: TapeTrace, one: _Call, leaves: Sequence[Any]) -> list[Array]:
@@ -169,7 +189,7 @@ def _on_tape(trace: TapeTrace, one: _Call, leaves: Sequence[Any]) -> list[Array]
 
 
 def _check_closure(trace: Trace, one: _Call, outputs: Sequence[Array]) -> None:
-    if any(x.trace.level >= trace.level for x in outputs):
+    if any(isinstance(x, Tracer) and x.trace.level >= trace.level for x in outputs):
         raise closure_error(one.name)
 
 

@@ -4,20 +4,23 @@ The `custom` primitive runs a body and is differentiated by a traced rule. A `cu
 gets its tangents from the `transposed` primitive, a linear map that is known by its transpose.
 """
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from fgrad.core.array import Array
 from fgrad.core.errors import NotDifferentiableError, located
-from fgrad.core.ir import Program, Var
+from fgrad.core.ir import Program, Var, dependents
 from fgrad.core.primitive import Linear
 from fgrad.core.staging import Staged, build, stage
 from fgrad.core.tracing import call
 from fgrad.core.types import ArrayType
 from fgrad.primitives.control import custom_p, parts, transposed_p
-from fgrad.primitives.elementwise import unmasked
+from fgrad.primitives.elementwise import Masked, add, unmasked
+from fgrad.primitives.shapes import broadcast, reduce_sum
 from fgrad.transforms.batching import batch_program, batch_size, with_batch_axis
 from fgrad.transforms.flags import Flags, chosen, present, spread
 from fgrad.transforms.forward import call_jvp, or_zeros
@@ -30,7 +33,8 @@ LazyRule = Callable[[], Program]
 
 
 class _Nesting(threading.local):
-    inside_rule = False
+    # The functions whose rules are being traced, and what each is known to close over.
+    rules: Mapping[str, Sequence[Array]] = MappingProxyType({})
 
 
 _NESTING = _Nesting()
@@ -52,24 +56,25 @@ def staged_call(name: str, primal: Any, jvp: Any, leaves: Sequence[Array]) -> li
         outputs, tangents = jvp(arguments[: len(types)], spread(arguments[len(types) :], moving))
         return [*outputs, *tangents]
 
-    @functools.cache
-    def traced_rule() -> Staged:
-        before, _NESTING.inside_rule = _NESTING.inside_rule, True
+    def trace_rule() -> Staged:
+        before = _NESTING.rules
+        _NESTING.rules = {**before, name: list(closed.values())}
         try:
             return stage(both, types + [type.strong for type in chosen(types, moving)], name)
         finally:
-            _NESTING.inside_rule = before
+            _NESTING.rules = before
 
-    # The rule is traced now, to learn what it closes over. A rule usually calls the function
-    # itself, so calls inside one are traced only if a higher derivative needs them.
-    extra: list[Array] = []
-    if not _NESTING.inside_rule:
-        try:
-            extra = traced_rule().captured
-        except Exception:  # It is raised again if the rule is ever needed.
-            extra = []
     body = stage(primal, types, name)
-    closed = {id(x): x for x in (*body.captured, *extra)}
+    closed = {id(x): x for x in (*body.captured, *_NESTING.rules.get(name, ()))}
+    traced_rule = functools.cache(trace_rule)
+    # The rule is traced now, to learn what it closes over. A rule usually calls the function
+    # itself, and that call's rule is traced only if a higher derivative needs it.
+    if name not in _NESTING.rules:
+        with contextlib.suppress(Exception):  # It is raised again if the rule is ever needed.
+            extra = {id(x): x for x in traced_rule().captured}
+            if not extra.keys() <= closed.keys():
+                closed.update(extra)
+                traced_rule.cache_clear()  # The inner call must take those values too.
 
     def over_all_closures(staged: Staged) -> Program:
         own, declared = parts(staged.program.inputs, len(staged.captured))
@@ -151,8 +156,32 @@ def _bind_transposed(
 def _transposed_transpose(
     cotangents: Sequence[Any], *operands: Any, backward: Program, residuals: int, forward: Any
 ) -> list[Any]:
-    dense = map(or_zeros, cotangents, backward.input_types[residuals:])
-    return [*[None] * residuals, *call(backward, [*operands[:residuals], *dense])]
+    dense = map(or_zeros, map(unmasked, cotangents), backward.input_types[residuals:])
+    shares: Sequence[Any] = call(backward, [*operands[:residuals], *dense])
+    arrived = {number: x for number, x in enumerate(cotangents) if x is not None}
+    if all(isinstance(x, Masked) for x in arrived.values()):
+        masks = {number: x.mask for number, x in arrived.items()}
+        shares = masked_shares(shares, masks, backward, len(cotangents))
+    return [*[None] * residuals, *shares]
+
+
+def masked_shares(
+    shares: Sequence[Array | None], masks: dict[int, Array], backward: Program | None, count: int
+) -> list[Masked | None]:
+    """Carry the masks of some of a backward rule's `count` cotangents over to its results.
+
+    They pass through an elementwise rule. Any other may mix all elements, so its results count if
+    any cotangent does.
+    """
+    elementwise = False
+    if backward is not None:
+        reached = dependents(backward.equations, backward.inputs[-count:])
+        steps = [step for step in backward.equations if not reached.isdisjoint(step.inputs)]
+        shapes = {atom.type.shape for atom in (*reached, *backward.outputs)}
+        elementwise = len(shapes) == 1 and all(step.primitive.elementwise for step in steps)
+    each = [x if elementwise else reduce_sum(x, range(x.ndim)) for x in masks.values()]
+    mask = functools.reduce(add, each)
+    return [None if x is None else Masked(x, broadcast(mask, x.shape)) for x in shares]
 
 
 def _transposed_batch(
@@ -171,3 +200,4 @@ transposed_p.joint_jvp = lambda operands, tangents, forward, **_: call_jvp(
     forward(), operands, tangents
 )
 transposed_p.transpose, transposed_p.batch = _transposed_transpose, _transposed_batch
+transposed_p.masks = "own"

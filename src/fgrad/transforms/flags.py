@@ -1,4 +1,4 @@
-"""Helpers for the tuples of flags that say which operands have a tangent, a batch axis and so on."""
+"""Tuples of flags, which say which operands have a tangent, a batch axis and so on."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar

@@ -5,12 +5,12 @@ from typing import Any
 
 from fgrad.core import tree
 from fgrad.core.array import Array, DerivativeTracer, Trace
-from fgrad.core.conversion import as_array, filled
+from fgrad.core.conversion import filled
 from fgrad.core.errors import NotDifferentiableError, located
 from fgrad.core.ir import Atom, Equation, Literal, Program, derivation
 from fgrad.core.staging import build
 from fgrad.core.tracing import call
-from fgrad.core.types import ArrayType
+from fgrad.core.types import ArrayType, common_type
 from fgrad.primitives.elementwise import convert
 from fgrad.transforms.flags import Flags, chosen, present, spread
 from fgrad.transforms.wrapper import flatten_arrays
@@ -114,9 +114,9 @@ def matching_leaves(
             TypeError, f"the {what} have structure {found}, but the {of} have {structure}."
         )
     for position, (leaf, type) in enumerate(zip(leaves, types)):
-        if leaf.shape != type.shape or (
-            leaf.dtype != type.dtype and not leaf.type.weak and type.inexact
-        ):
+        if (
+            type.inexact and common_type(leaf.type, type.strong) is None
+        ) or leaf.shape != type.shape:
             name = structure.paths()[position]
             problem = f"{what}{name} is {leaf.type}, but {of}{name} is {type}."
             raise located(TypeError, problem, "They must have the same shape and dtype.")
@@ -157,7 +157,7 @@ def jvp(
         outputs, out_structure = flatten_arrays(result)
         values, changes = trace.unpair(outputs)
     dense = [or_zeros(change, value.type) for change, value in zip(changes, values)]
-    pair = out_structure.unflatten(map(as_array, values)), out_structure.unflatten(dense)
+    pair = out_structure.unflatten(values), out_structure.unflatten(dense)
     if not has_aux:
         return pair
     return *pair, tree.map_leaves(

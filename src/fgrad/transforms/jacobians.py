@@ -8,27 +8,34 @@ import numpy as np
 
 from fgrad.core import tree
 from fgrad.core.array import Array
+from fgrad.core.conversion import borrow
 from fgrad.core.errors import located
 from fgrad.primitives.shapes import move_axis, reshape, slice_axis
-from fgrad.transforms.batching import vmap
+from fgrad.transforms.batching import BatchTrace, BatchTracer
 from fgrad.transforms.forward import jvp
 from fgrad.transforms.reverse import Recording, check_holomorphic, chosen_arguments
-from fgrad.transforms.wrapper import Transformed
+from fgrad.transforms.wrapper import Transformed, flatten_arrays
 
 Function = Callable[..., Any]
 
 
-def _basis(leaves: Sequence[Array]) -> list[Array]:
-    """For each leaf, its part of the identity matrix over all the leaves' elements."""
+def _over_basis(linear: Function, leaves: Sequence[Array]) -> tuple[list[Array], tree.Structure]:
+    """Map a linear function over the identity matrix of all the leaves' elements.
+
+    Unlike under `vmap`, the point of linearization stays known, so loops and custom rules still
+    run as Python.
+    """
     total = sum(x.size for x in leaves)
     starts = itertools.accumulate((x.size for x in leaves), initial=0)
-    return [
-        Array(
-            np.eye(total, x.size, -start, x.dtype).reshape(total, *x.shape),
-            x.type.with_shape((total, *x.shape)),
-        )
-        for x, start in zip(leaves, starts)
-    ]
+    with BatchTrace(total) as trace:
+        basis = [
+            BatchTracer(
+                trace, borrow(np.eye(total, x.size, -start, x.dtype).reshape(total, *x.shape))
+            )
+            for x, start in zip(leaves, starts)
+        ]
+        outputs, structure = flatten_arrays(linear(basis))
+    return list(map(trace.whole, outputs)), structure
 
 
 def _blocks(x: Array, axis: int, leaves: Sequence[Array]) -> list[Array]:
@@ -64,13 +71,13 @@ def _jacfwd(
         _require_real("jacfwd", "inputs", leaves)
     aux = []
 
-    def column(*directions: Array) -> Any:
+    def column(directions: Sequence[Array]) -> Any:
         primals, tangents = structure.unflatten(leaves), structure.unflatten(directions)
         _, tangent, *extra = jvp(partial, primals, tangents, has_aux)
         aux.extend(extra)
         return tangent
 
-    columns, out_structure = tree.flatten(vmap(column)(*_basis(leaves)))
+    columns, out_structure = _over_basis(column, leaves)
     check_holomorphic("jacfwd", holomorphic, leaves, columns)
     rows = [_blocks(move_axis(x, 0, x.ndim - 1), x.ndim - 1, leaves) for x in columns]
     jacobian = _assemble(rows, out_structure, structure, argnums)
@@ -85,7 +92,7 @@ def _jacrev(
     check_holomorphic("jacrev", holomorphic, leaves, recording.outputs)
     if not holomorphic:
         _require_real("jacrev", "outputs", recording.outputs)
-    stacked = tree.flatten(vmap(recording.pull)(_basis(recording.outputs)))[0]
+    stacked = _over_basis(recording.pull, recording.outputs)[0]
     rows = zip(*[_blocks(x, 0, recording.outputs) for x in stacked])
     jacobian = _assemble(rows, recording.out_structure, structure, argnums)
     return (jacobian, *recording.aux) if has_aux else jacobian

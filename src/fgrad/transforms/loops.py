@@ -16,7 +16,7 @@ from fgrad.core.ir import Program, Var
 from fgrad.core.operation import apply
 from fgrad.core.staging import Staged, stage
 from fgrad.core.tracing import STATE
-from fgrad.core.types import BOOL, ArrayType
+from fgrad.core.types import BOOL, INT64, ArrayType, common_type
 from fgrad.primitives.control import parts, scan_p, while_p
 from fgrad.primitives.elementwise import convert
 from fgrad.primitives.shapes import stack
@@ -24,20 +24,6 @@ from fgrad.transforms import loop_rules  # noqa: F401 - gives the primitives the
 from fgrad.transforms.wrapper import flatten_arrays
 
 Function = Callable[..., Any]
-_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-
-
-def common_type(a: ArrayType, b: ArrayType) -> ArrayType | None:
-    """The type that can stand for both, if there is one. Only a Python scalar's may give way."""
-    if a is b:
-        return a
-    if a.shape != b.shape:
-        return None
-    for weak, other in ((a, b), (b, a)):
-        fits = _KINDS[weak.dtype.kind] <= _KINDS[other.dtype.kind]
-        if weak.weak and fits and not (other.weak and weak.dtype == other.dtype):
-            return other
-    return None
 
 
 def conformed(x: Array, type: ArrayType) -> Array:
@@ -76,13 +62,18 @@ class _State:
             self.types[position] = common
         return list(map(conformed, leaves, self.types))
 
-    def stage(self, body: Function, other_types: Sequence[ArrayType]) -> Staged:
-        """Trace the body, and again if a Python scalar in the state took on an array's dtype."""
+    def settle(self, attempt: Function) -> Any:
+        """Call `attempt` with the state's types, and again if a Python scalar in the state took on
+        an array's dtype, so that every step computes with the same types."""
         while True:
             types = list(self.types)
-            staged = stage(body, [*types, *other_types], self.loop)
+            result = attempt(types)
             if types == self.types:
-                return staged
+                return result
+
+    def stage(self, body: Function, other_types: Sequence[ArrayType]) -> Staged:
+        staged: Staged = self.settle(lambda types: stage(body, [*types, *other_types], self.loop))
+        return staged
 
     def start(self) -> list[Array]:
         return list(map(conformed, self.initial, self.types))
@@ -135,11 +126,17 @@ def scan(
             raise located(TypeError, problem, "With nothing to collect, return (carry, None).")
         return state.checked(result[0]), result[1]
 
-    if steps and not STATE.abstract:
-        carry, ys = state.initial, []
+    def run(types: list[ArrayType]) -> tuple[list[Array], list[Any]]:
+        carry, ys = state.start(), []
         for position in reversed(range(steps)) if reverse else range(steps):
             carry, y = step(*carry, *[row[position] for row in rows])
             ys.append(tree.map_leaves(as_array, y))
+            if types != state.types:
+                break
+        return carry, ys
+
+    if steps and not STATE.abstract:
+        carry, ys = state.settle(run)
         stacked = tree.map_leaves(lambda *y: apply(_stack_rows, y), *(ys[::-1] if reverse else ys))
         return state.tree(carry), stacked
     staged = state.stage(step, [x.type.with_shape(x.shape[1:]) for x in rows])
@@ -182,10 +179,18 @@ def while_loop(
             raise located(TypeError, problem, "Reduce it with any() or all().")
         return verdict
 
-    if not STATE.abstract:
-        carry = state.initial
-        while test(*carry):
+    def run(types: list[ArrayType]) -> list[Array] | None:
+        carry = state.start()
+        while types == state.types:
+            verdict = test(*carry)
+            if isinstance(verdict, Tracer):  # Such as a test on the tangents that jacfwd maps.
+                return None
+            if not verdict:
+                break
             carry = step(*carry)
+        return carry
+
+    if not STATE.abstract and (carry := state.settle(run)) is not None:
         return state.tree(carry)
     body = state.stage(step, [])
     (tester, stepper), captured = share_captures([stage(test, state.types, "while_loop"), body])
@@ -202,10 +207,16 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_
                 TypeError, f"fori_loop's bounds must be integer scalars, not {bound.type}."
             )
 
-    def step(carry: tuple[Array, Any]) -> tuple[Array, Any]:
-        return carry[0] + 1, body_fun(*carry)
+    state = _State("fori_loop", init_val)  # So that errors speak of the user's state alone.
 
+    def step(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        return carry[0] + 1, state.tree(state.checked(body_fun(*carry)))
+
+    # The counter must be able to reach `upper`, which may be the wider of the two.
+    first = lower if lower.dtype == upper.dtype else convert(lower, INT64)
     if isinstance(lower, Tracer) or isinstance(upper, Tracer):
-        return while_loop(lambda carry: carry[0] < upper, step, (lower, init_val))[1]
-    steps = max(int(upper) - int(lower), 0)
-    return scan(lambda carry, _: (step(carry), None), (lower, init_val), length=steps)[0][1]
+        return while_loop(lambda carry: carry[0] < upper, step, (first, init_val))[1]
+    steps = int(upper) - int(lower)
+    if steps <= 0:  # Tracing the body would compute with its constants, which could raise.
+        return state.tree(state.initial)
+    return scan(lambda carry, _: (step(carry), None), (first, init_val), length=steps)[0][1]

@@ -33,7 +33,8 @@ def split_equations(
     program: Program, unknown: Flags
 ) -> tuple[list[Equation], list[Equation], set[Atom]]:
     waiting: set[Atom] = set(chosen(program.inputs, unknown))
-    now, later = [], []
+    now: list[Equation] = []
+    later: list[Equation] = []
     for equation in program.equations:
         flags = tuple([atom in waiting for atom in equation.inputs])
         if not any(flags):

@@ -24,8 +24,11 @@ class Wrapper:
             raise located(TypeError, problem, "Write grad(f)(x), not grad(f(x)).")
         functools.update_wrapper(self, function, updated=())
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)  # type: ignore[arg-type]
+        return self if instance is None else MethodType(self, instance)
 
     def recipe(self) -> tuple[Any, ...]:
         """What `__reduce__` gives when the wrapper cannot be found by its name."""
