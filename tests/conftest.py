@@ -2,7 +2,11 @@
 
 import os
 
+import numpy as np
+import pytest
 from hypothesis import HealthCheck, settings
+
+import fgrad
 
 settings.register_profile(
     "fgrad",
@@ -13,3 +17,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("fgrad")
+
+
+def _uncompiled(function, *args):
+    def as_array(x):
+        return fgrad.numpy.asarray(x) if isinstance(x, (np.ndarray, np.generic)) else x
+
+    return function(*fgrad.tree.map(as_array, args))
+
+
+def _compiled(function, *args):
+    return fgrad.jit(function)(*args)
+
+
+@pytest.fixture(params=[_uncompiled, _compiled], ids=["eager", "jit"])
+def run(request):
+    """`run(function, *args)` calls a function on fgrad's arrays, without `jit` and with it."""
+    return request.param

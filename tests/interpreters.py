@@ -1,0 +1,18 @@
+"""Running code in an interpreter of its own, for settings read once and for signals."""
+
+import os
+import subprocess
+import sys
+
+
+def run_script(source, **settings):
+    """What the script prints. BLAS is held to one thread, so that only fgrad's own vary."""
+    done = subprocess.run(
+        [sys.executable, "-c", source],
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **settings},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
