@@ -26,6 +26,8 @@ from fgrad.primitives.shapes import concatenate, pad, positions, slice_axis
 from fgrad.primitives.spectra import leading_columns
 from fgrad.primitives.triangular_factors import leading_rows, lu_tangents, unit_lower
 
+_lapack: Any = scipy.linalg.get_lapack_funcs
+
 # ---- LU
 
 
@@ -70,7 +72,7 @@ def _lu_jvp(tangents: Sequence[Array], outputs: Sequence[Array], a: Array) -> li
 lu = one_at_a_time(
     "lu",
     lambda a: [a, a.with_shape((*a.shape[:-2], min(a.shape[-2:]))).with_dtype(np.int32)],
-    lambda a: scipy.linalg.get_lapack_funcs(["getrf"], [a])[0](a)[:2],
+    lambda a: _lapack("getrf", [a])(a)[:2],
     jvp=_lu_jvp,
     multiple_outputs=True,
     may_fail=False,
@@ -100,7 +102,7 @@ def _sylvester(a: Any, b: Any, q: Any) -> Any:
         a, b, q = a.real, b.real, q.real
     r, u = scipy.linalg.schur(a)
     s, v = (r, u) if np.array_equal(a, b) else scipy.linalg.schur(b)
-    y, scale, _ = scipy.linalg.get_lapack_funcs(["trsyl"], [q])[0](r, s, u.conj().T @ q @ v)
+    y, scale, _ = _lapack("trsyl", [q])(r, s, u.conj().T @ q @ v)
     return u @ (y / scale) @ v.conj().T
 
 
