@@ -112,6 +112,7 @@ RESHAPING = [
     row("roll", x, indices("", -9, 9), 1),
     row("triu", cube, 1),
     row("diagonal", cube, -1, 2, 0),
+    row("diagonal", number("50 a 41"), 2, 2, 0).but(shortest=2),
     *(row(name, line, -1) for name in ("diag", "diagflat")),
 ]
 

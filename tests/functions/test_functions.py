@@ -105,7 +105,7 @@ def test_values_dtypes_and_errors_match_the_reference(row):
         check()
 
 
-@rows(lambda row: row.data and row.module == "fgrad.numpy" and "." not in row.name)
+@rows(lambda row: row.data and row.module == "fgrad.numpy")
 def test_large_arrays_give_the_same_as_small_ones(row, monkeypatch):
     _, arrays = typical(row)
     want = row.run(row.function, arrays)

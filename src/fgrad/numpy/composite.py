@@ -11,7 +11,7 @@ from fgrad.core import tree
 from fgrad.core.array import Array, with_weakness
 from fgrad.core.conversion import as_array, borrow
 from fgrad.core.errors import located
-from fgrad.core.operation import apply
+from fgrad.core.operation import apply, holds_tracer
 from fgrad.numpy.arguments import reject
 
 Function = Callable[..., Any]
@@ -95,11 +95,11 @@ def composite(body: Function) -> Function:
 # From this many elements on, an uncompiled call costs what its passes over the data cost.
 LARGE = 4096
 _KNOWN = (Array, np.ndarray)
-_PLAIN = _HASHABLE | {*_KNOWN, np.float64, np.float32, np.int64}
+_PLAIN = _HASHABLE | {*_KNOWN, list, tuple, np.float64, np.float32, np.int64}
 
 
 def numpy_if_large(function: Function, original: Function | None = None) -> Function:
-    """Hand large, untraced arrays to NumPy's function of the same name.
+    """Hand large, untraced arrays to `original`: by default NumPy's function of the same name.
 
     It is for compositions that compile to one loop, but uncompiled take several passes where NumPy
     takes one.
@@ -113,7 +113,8 @@ def numpy_if_large(function: Function, original: Function | None = None) -> Func
                 break
         else:
             return function(*args, **kwargs)
-        if not all(type(x) in _PLAIN for x in (*args, *kwargs.values())):
+        given = [*args, *kwargs.values()]
+        if not _PLAIN.issuperset(map(type, given)) or holds_tracer(given):
             return function(*args, **kwargs)
         try:
             result = original(

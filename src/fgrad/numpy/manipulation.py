@@ -19,7 +19,7 @@ from fgrad.numpy.arguments import (
     optional_dtype,
     require,
 )
-from fgrad.numpy.composite import Arrays, Function, WeakArrays, composite
+from fgrad.numpy.composite import LARGE, Arrays, Function, WeakArrays, composite
 from fgrad.primitives import shapes
 from fgrad.primitives.elementwise import broadcast_shapes, where
 
@@ -245,6 +245,8 @@ def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     a = moveaxis(a, (axis1, axis2), (-2, -1))
     *lead, rows, columns = a.shape
     length = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
+    if a.size >= LARGE:  # Flattening may copy, which costs far more than reading the diagonal.
+        return a[..., np.arange(length) - min(offset, 0), np.arange(length) + max(offset, 0)]
     start = offset if offset >= 0 else -offset * columns
     flat = shapes.reshape(a, (*lead, rows * columns))
     return shapes.slice_axis(flat, len(lead), start, length, columns + 1)

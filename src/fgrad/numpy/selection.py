@@ -23,7 +23,7 @@ from fgrad.numpy.arguments import (
     require,
 )
 from fgrad.numpy.composite import Arrays, Weak, WeakArrays, composite, numpy_if_large
-from fgrad.numpy.creation import asarray, zeros_like
+from fgrad.numpy.creation import asarray
 from fgrad.numpy.indexing import as_int64
 from fgrad.numpy.manipulation import atleast_1d, broadcast_arrays, ravel
 from fgrad.numpy.reductions import cumsum
@@ -187,9 +187,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
         with np.errstate(all="ignore"):  # It also sees the elements outside its domain.
             return asarray(function(x, *args, **kw) if callable(function) else function, x.dtype)
 
-    result = ufuncs.where(
-        True, piece(funclist[count]) if len(funclist) > count else zeros_like(x), x
-    )
+    result = shapes.broadcast(piece(funclist[count] if len(funclist) > count else 0), x.shape)
     for condition, function in zip(conditions, funclist):
         result = ufuncs.where(condition, piece(function), result)
     return result

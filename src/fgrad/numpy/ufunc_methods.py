@@ -1,7 +1,7 @@
 """The methods of ufuncs with two operands: reduce, accumulate, reduceat, outer and at."""
 
 import math
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from fgrad.core.array import Array
 from fgrad.numpy import reductions, statistics, ufuncs
 from fgrad.numpy.arguments import axis_number, cast, reject, require, value_for_shape
-from fgrad.numpy.composite import Function, Weak, composite
+from fgrad.numpy.composite import Function, Weak, composite, numpy_if_large
 from fgrad.numpy.creation import asarray
 from fgrad.numpy.manipulation import concatenate, moveaxis, stack
 from fgrad.numpy.selection import refuse_in_place
@@ -159,7 +159,11 @@ def at(original: np.ufunc, a: Any, indices: Any, b: Any, /, *, inplace: bool = T
     return getattr(asarray(a).at[indices], _UPDATES[original])(b)
 
 
+@cache
 def methods_of(original: np.ufunc) -> dict[str, Function]:
     if (original.nin, original.nout) != (2, 1) or original.signature:
         return {}
-    return {f.__name__: partial(f, original) for f in (reduce, accumulate, reduceat, outer, at)}
+    methods: dict[str, Function] = {f.__name__: partial(f, original) for f in (outer, at)}
+    for f in (reduce, accumulate, reduceat):
+        methods[f.__name__] = numpy_if_large(partial(f, original), getattr(original, f.__name__))
+    return methods
