@@ -16,7 +16,7 @@ what is projected out. The weights follow from `a`, so their own tangents are no
 singular vectors there are three: to each other, to the mirror images, and to the null space.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -87,7 +87,8 @@ def _jvp(
     outside = []
     if da is not None:
         sides += [through_ties(y, left, changed(right), weights[0]), -changed(y)]
-    for view, gaps in zip((lambda z: z, mirror), weights):
+    views: list[Callable[[Array], Array]] = [lambda z: z, mirror]
+    for view, gaps in zip(views, weights):
         if dright is not None:
             sides.append(-through_ties(view(dright), view(left), b, gaps))
         if dleft is not None:
