@@ -73,3 +73,104 @@ def normal(key: Any, shape: Any = (), dtype: Any = None) -> Any:
     if dtype is not None and np.dtype(dtype).kind == "c":
         return _complex_normal(key, static_shape(shape), np.dtype(dtype))
     return draw(standard_normal, key, shape, float_dtype(dtype))
+
+
+def _exponential(key: Array, shape: Shape, dtype: DType) -> Any:
+    return -fnp.log(open_uniform(key, shape, dtype))
+
+
+def exponential(key: Any, shape: Any = (), dtype: Any = None) -> Any:
+    """Exponential, with mean 1."""
+    return draw(_exponential, key, shape, float_dtype(dtype))
+
+
+def standard_gumbel(key: Array, shape: Shape, dtype: DType) -> Any:
+    return -fnp.log(_exponential(key, shape, dtype))
+
+
+def gumbel(key: Any, shape: Any = (), dtype: Any = None) -> Any:
+    """Standard Gumbel, the limit of a maximum."""
+    return draw(standard_gumbel, key, shape, float_dtype(dtype))
+
+
+def _laplace(key: Array, shape: Shape, dtype: DType) -> Any:
+    signed = 2 * open_uniform(key, shape, dtype) - 1
+    size = -fnp.log1p(-abs(signed))
+    return select(signed < 0, -size, size)
+
+
+def laplace(key: Any, shape: Any = (), dtype: Any = None) -> Any:
+    """Standard Laplace."""
+    return draw(_laplace, key, shape, float_dtype(dtype))
+
+
+def _logistic(key: Array, shape: Shape, dtype: DType) -> Any:
+    u = open_uniform(key, shape, dtype)
+    return fnp.log(u / (1 - u))
+
+
+def logistic(key: Any, shape: Any = (), dtype: Any = None) -> Any:
+    """Standard logistic."""
+    return draw(_logistic, key, shape, float_dtype(dtype))
+
+
+def _cauchy(key: Array, shape: Shape, dtype: DType) -> Any:
+    angle = math.pi * (open_uniform(key, shape, dtype) - 0.5)
+    return fnp.sin(angle) / fnp.cos(angle)  # Unlike tan, these two compile to vector code.
+
+
+def cauchy(key: Any, shape: Any = (), dtype: Any = None) -> Any:
+    """Standard Cauchy."""
+    return draw(_cauchy, key, shape, float_dtype(dtype))
+
+
+def _lognormal(key: Array, shape: Shape, dtype: DType, sigma: Array) -> Any:
+    return fnp.exp(sigma * standard_normal(key, shape, dtype))
+
+
+def lognormal(key: Any, sigma: Any = 1.0, shape: Any = None, dtype: Any = None) -> Any:
+    """The exponential of a normal number with mean 0 and standard deviation `sigma`."""
+    return draw(_lognormal, key, shape, float_dtype(dtype), sigma)
+
+
+def _pareto(key: Array, shape: Shape, dtype: DType, b: Array) -> Any:
+    return fnp.exp(_exponential(key, shape, dtype) / b)
+
+
+def pareto(key: Any, b: Any, shape: Any = None, dtype: Any = None) -> Any:
+    """Pareto on [1, inf), with tail index `b`."""
+    return draw(_pareto, key, shape, float_dtype(dtype), b)
+
+
+def _rayleigh(key: Array, shape: Shape, dtype: DType, scale: Array) -> Any:
+    return scale * fnp.sqrt(2 * _exponential(key, shape, dtype))
+
+
+def rayleigh(key: Any, scale: Any, shape: Any = None, dtype: Any = None) -> Any:
+    """The length of a normal vector in the plane, with standard deviation `scale` on each axis."""
+    return draw(_rayleigh, key, shape, float_dtype(dtype), scale)
+
+
+def _weibull(key: Array, shape: Shape, dtype: DType, scale: Array, concentration: Array) -> Any:
+    return scale * fnp.exp(-standard_gumbel(key, shape, dtype) / concentration)
+
+
+def weibull_min(
+    key: Any, scale: Any, concentration: Any, shape: Any = (), dtype: Any = None
+) -> Any:
+    """Weibull, with survival function `exp(-(x / scale) ** concentration)`."""
+    return draw(_weibull, key, shape or None, float_dtype(dtype), scale, concentration)
+
+
+def _triangular(key: Array, shape: Shape, dtype: DType, left: Any, mode: Any, right: Any) -> Any:
+    u, width = open_uniform(key, shape, dtype), right - left
+    rising = u * width < mode - left
+    reach = fnp.sqrt(width * select(rising, u * (mode - left), (1 - u) * (right - mode)))
+    return select(rising, left + reach, right - reach)
+
+
+def triangular(
+    key: Any, left: Any, mode: Any, right: Any, shape: Any = None, dtype: Any = None
+) -> Any:
+    """Triangular on [left, right], with its peak at `mode`."""
+    return draw(_triangular, key, shape, float_dtype(dtype), left, mode, right)

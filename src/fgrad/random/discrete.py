@@ -1,5 +1,6 @@
 """Coin flips, integers, shuffles and choices."""
 
+import math
 import operator
 from typing import Any
 
@@ -9,12 +10,21 @@ import fgrad.numpy as fnp
 from fgrad.core.array import Array, with_weakness
 from fgrad.core.errors import located
 from fgrad.core.operation import operation
-from fgrad.core.types import BOOL, DType, Shape
-from fgrad.numpy.arguments import axis_number
+from fgrad.core.types import BOOL, FLOAT64, INT64, DType, Shape
+from fgrad.numpy.arguments import axis_number, operand, require
 from fgrad.primitives.elementwise import convert, select
 from fgrad.primitives.indexing import take_along_axis
+from fgrad.primitives.searching import checked
+from fgrad.random.continuous import standard_gumbel
 from fgrad.random.generator import UINT64, fraction, static_shape, words
-from fgrad.random.sampling import draw, integer_dtype, sample_shape
+from fgrad.random.sampling import (
+    draw,
+    integer_dtype,
+    optional_shape,
+    real_parameter,
+    sample_shape,
+    working_dtype,
+)
 
 _HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
 
@@ -26,6 +36,17 @@ def _bernoulli(key: Array, shape: Shape, dtype: DType, p: Array) -> Array:
 def bernoulli(key: Any, p: Any = 0.5, shape: Any = None) -> Any:
     """Booleans that are true with probability `p`."""
     return draw(_bernoulli, key, shape, BOOL, p)
+
+
+def _rademacher(key: Array, shape: Shape, dtype: DType) -> Any:
+    return select(_bernoulli(key, shape, dtype, dtype.type(0.5)), np.int8(1), -1)
+
+
+def rademacher(key: Any, shape: Any = (), dtype: Any = None) -> Any:
+    """-1 or 1, with equal chances."""
+    dtype = INT64 if dtype is None else np.dtype(dtype)
+    require(dtype.kind in "ifc", f"rademacher needs a signed dtype, not {dtype}.")
+    return draw(_rademacher, key, shape, dtype)
 
 
 def _high_product(a: Array, b: Array) -> Array:
@@ -102,7 +123,7 @@ def _shuffled(key: Array, x: Array, axis: int, independent: bool) -> Any:
 
 
 def _is_count(x: Any) -> bool:
-    return not isinstance(x, (list, tuple)) and not np.ndim(x)
+    return not isinstance(x, (list, tuple, range)) and not getattr(x, "ndim", 0)
 
 
 def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> Any:
@@ -114,3 +135,76 @@ def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> A
         axis_number(axis, 1)
         return _shuffled_positions(key, operator.index(x))
     return _shuffled(key, x, operator.index(axis), bool(independent))
+
+
+def _largest_first(scores: Array, count: int, what: str) -> Any:
+    """With Gumbel noise in the scores, their order is that of draws without replacement."""
+    available = scores.shape[-1]
+    require(count <= available, f"cannot draw {count} of {available} {what} without replacement.")
+    return fnp.argsort(-scores, -1)[..., :count]
+
+
+@operation(2)
+def _categorical(key: Array, logits: Array, axis: int, shape: Shape | None, replace: bool) -> Any:
+    dtype = working_dtype(logits.dtype)
+    logits = fnp.moveaxis(real_parameter(logits, dtype), axis, -1)
+    shape, categories = sample_shape(shape, logits.shape[:-1]), logits.shape[-1]
+    # Beside a large logit the noise would be rounded away. Noise in float32 would end at 16, and
+    # so never choose a rare category.
+    scores = convert(logits - fnp.max(logits, -1, keepdims=True), FLOAT64)
+    if replace:
+        return fnp.argmax(scores + standard_gumbel(key, (*shape, categories), FLOAT64), -1)
+    draws, batch = shape[: len(shape) - logits.ndim + 1], shape[len(shape) - logits.ndim + 1 :]
+    noise = standard_gumbel(key, (*batch, categories), FLOAT64)
+    chosen = _largest_first(scores + noise, math.prod(draws), "categories")
+    return fnp.reshape(fnp.moveaxis(chosen, -1, 0), shape)
+
+
+def categorical(
+    key: Any, logits: Any, axis: int = -1, shape: Any = None, replace: bool = True
+) -> Any:
+    """Indices along an axis, with the probabilities `softmax(logits, axis)`."""
+    return _categorical(key, logits, operator.index(axis), optional_shape(shape), bool(replace))
+
+
+@operation(2)
+def _weighted_positions(key: Array, p: Array, count: int, shape: Shape, replace: bool) -> Any:
+    require(p.shape == (count,), f"p must have the shape ({count},), not {p.shape}.")
+    p, draws = real_parameter(p, FLOAT64), math.prod(shape)
+    running, possible = fnp.cumsum(p), p > 0
+    enough = fnp.sum(possible) >= min(1 if replace else draws, count)
+    problem = "p must be finite, not negative, and positive for enough elements to draw from."
+    valid = fnp.all(p >= 0) & fnp.isfinite(running[-1]) & enough
+    total = checked(valid, running[-1], problem=problem)
+    if replace:
+        # Each target is in (0, total], so it never lands on an element of weight 0.
+        return fnp.searchsorted(running, total * (1 - fraction(words(key, shape), FLOAT64)))
+    scores = select(possible, fnp.log(select(possible, p, 1)) - fnp.log(total), -math.inf)
+    chosen = _largest_first(scores + standard_gumbel(key, p.shape, FLOAT64), draws, "elements")
+    return fnp.reshape(chosen, shape)
+
+
+def _positions(key: Any, count: int, shape: Shape, replace: bool, p: Any) -> Any:
+    draws = math.prod(shape)
+    require(count > 0 or not draws, f"cannot choose from {count} elements.")
+    if p is not None and draws:
+        return _weighted_positions(key, p, count, shape, replace)
+    if replace:
+        return randint(key, shape, 0, count)
+    require(draws <= count, f"cannot draw {draws} of {count} elements without replacement.")
+    return fnp.reshape(_shuffled_positions(key, count)[:draws], shape)
+
+
+def choice(
+    key: Any, a: Any, shape: Any = (), replace: bool = True, p: Any = None, axis: int = 0
+) -> Any:
+    """Elements of `a` along an axis, or of `arange(a)` if it is an integer.
+
+    `p` gives their weights, which need not add up to 1.
+    """
+    shape = static_shape(shape)
+    if _is_count(a):
+        return _positions(key, operator.index(a), shape, bool(replace), p)
+    a = operand(a) if isinstance(a, (list, tuple, range)) else a
+    count = a.shape[axis_number(axis, a.ndim)]
+    return fnp.take(a, _positions(key, count, shape, bool(replace), p), axis)

@@ -26,7 +26,7 @@ _KEY_MULTIPLIER = 0xD1342543DE82EF95
 _ROUNDS = ((_GOLDEN, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31))
 # The streams of one key start this far apart. Samplers number theirs from zero.
 _STREAM_SPACING = 2**56
-_SPLIT_STREAM, _FOLD_STREAM = 128, 192
+_SUBKEY_STREAM, _SPLIT_STREAM, _FOLD_STREAM = 64, 128, 192
 # Past this many words, a cached program does not keep a counter for each.
 _MOST_COUNTERS = 1 << 16
 
@@ -79,6 +79,11 @@ def words(key: Array, shape: Shape, stream: int = 0) -> Array:
     if not shape:
         return _hash(start, start)
     return reshape(_hash(start + np.arange(size, dtype=UINT64), start), shape)
+
+
+def subkey(key: Array, number: int) -> Array:
+    """A key for one part of a sampler, unrelated to any that `split` and `fold_in` give."""
+    return words(key, (), _SUBKEY_STREAM + number)
 
 
 def fraction(random_words: Array, dtype: DType) -> Array:

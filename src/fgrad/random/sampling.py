@@ -8,10 +8,12 @@ import numpy as np
 from fgrad.core.array import Array, with_weakness
 from fgrad.core.errors import located
 from fgrad.core.operation import apply
+from fgrad.core.primitive import Primitive
 from fgrad.core.types import FLOAT32, FLOAT64, INT64, DType, Shape, checked_dtype
-from fgrad.primitives.elementwise import broadcast_shapes, convert
+from fgrad.primitives.elementwise import broadcast_shapes, convert, elementwise, select
 from fgrad.primitives.shapes import broadcast
-from fgrad.random.generator import static_shape
+from fgrad.random.generator import fold_in, static_shape, subkey
+from fgrad.transforms.loops import while_loop
 
 # `(key, shape, dtype, *parameters)`, the sample.
 Sampler = Callable[..., Any]
@@ -70,3 +72,35 @@ def _drawn(key: Array, *arguments: Any) -> Array:
 def draw(sampler: Sampler, key: Any, shape: Any, dtype: DType, *parameters: Any) -> Any:
     """Run an elementwise sampler, whose parameters are real numbers, as one cached operation."""
     return apply(_drawn, (key, *parameters), (sampler, optional_shape(shape), np.dtype(dtype)))
+
+
+def until_accepted(key: Array, propose: Callable[[Array], Any], value: Array, done: Array) -> Any:
+    """Rejection sampling. `propose(key)` gives candidates, and which of them are accepted.
+
+    Each element keeps its first accepted candidate, whatever the others do, so a sample is the
+    same under `vmap`. Those that are `done` from the start keep `value`.
+    """
+
+    rounds = subkey(key, 0)
+
+    def attempt(state: Any) -> Any:
+        number, value, done = state
+        candidate, accepted = propose(fold_in(rounds, number))
+        return number + 1, select(done, value, candidate), done | accepted
+
+    return while_loop(lambda state: ~state[2].all(), attempt, (0, value, done))[1]
+
+
+def as_quantile(name: str, slope: Callable[[Array, Array], Any]) -> Primitive:
+    """The primitive `(sample, parameter) -> sample`, with the slope `slope(parameter, sample)`.
+
+    A sampler that accepts, rejects or chooses has no useful slope of its own. Its sample is given
+    that of the quantile which it is (Figurnov, Mohamed and Mnih, 2018).
+    """
+    return elementwise(
+        name,
+        lambda sample, parameter: sample + np.zeros_like(parameter),
+        None,
+        lambda tangent, out, sample, parameter: tangent * slope(parameter, out),
+        fresh=True,
+    )
