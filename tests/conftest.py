@@ -17,6 +17,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("fgrad")
+# Tests exercise the compiler itself, and leave nothing in the user's cache.
+os.environ.setdefault("FGRAD_CACHE_DIR", "")
 
 
 def _uncompiled(function, *args):

@@ -35,7 +35,8 @@ def test_math_functions_are_within_four_ulp(names, dtype):
     functions = [getattr(np, name) for name in names.split()]
     xs = [spread(dtype, seed) for seed in range(functions[0].nin)]
     wide = [x.astype(np.longdouble if dtype is np.float64 else np.float64) for x in xs]
-    for f, found in zip(functions, fgrad.jit(lambda *xs: [f(*xs) for f in functions])(*xs)):
+    results = fgrad.jit(lambda *xs: [f(*xs) for f in functions])(*xs)
+    for f, found in zip(functions, results):
         assert_same(found, f(*wide).astype(dtype), f.__name__, ulp=4, operands=xs)
 
 

@@ -157,7 +157,7 @@ class Array:
             "For np.array([x, y]), write np.stack([x, y]) or fgrad.numpy.array([x, y]).",
             "For np.asarray(x), write fgrad.numpy.asarray(x).",
             "For buffer[i] = x, write buffer = fgrad.numpy.asarray(buffer).at[i].set(x).",
-            "For table[x], write fgrad.numpy.asarray(table)[x].",
+            "For table[x] or table.dot(x), write fgrad.numpy.asarray(table)[x] or table @ x.",
         )
         view = np.asarray(value).view()
         view.flags.writeable = False

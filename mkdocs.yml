@@ -1,0 +1,13 @@
+site_name: fgrad
+site_description: Automatic differentiation of NumPy programs, compiled to native code
+theme:
+  name: material
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+nav:
+  - Getting started: index.md
+  - Transforms: transforms.md
+  - Promises, errors and settings: errors.md
+  - NumPy functions: numpy.md
+  - Linear algebra: linalg.md
