@@ -4,6 +4,8 @@ from fgrad import numpy, random, tree
 from fgrad.checkpoints import CheckpointError, load, save
 from fgrad.core.array import Array
 from fgrad.core.errors import EscapedTracerError, NotDifferentiableError, TracedValueError
+from fgrad.facade.modes import no_grad
+from fgrad.facade.variable import Parameter, Variable
 from fgrad.transforms.batching import vmap
 from fgrad.transforms.branches import checkpoint, cond, stop_gradient, switch
 from fgrad.transforms.checking import check_grads
@@ -21,7 +23,9 @@ __all__ = [
     "CheckpointError",
     "EscapedTracerError",
     "NotDifferentiableError",
+    "Parameter",
     "TracedValueError",
+    "Variable",
     "check_grads",
     "checkpoint",
     "cond",
@@ -39,6 +43,7 @@ __all__ = [
     "linearize",
     "load",
     "make_ir",
+    "no_grad",
     "numpy",
     "random",
     "save",

@@ -78,7 +78,7 @@ def entry_point(program: Program, types: Sequence[ArrayType]) -> Callable[..., A
 
     def entry(*leaves: Any) -> Any:
         if any(
-            isinstance(x, Tracer) or not isinstance(x, (Array, np.ndarray, float, int))
+            isinstance(x, Tracer) or not isinstance(x, (Array, np.ndarray, np.generic, float, int))
             for x in leaves
         ):
             return None

@@ -7,6 +7,7 @@ import numpy as np
 
 from fgrad.core.array import Array
 from fgrad.core.errors import located
+from fgrad.core.stateful import Stateful
 from fgrad.core.types import FLOAT64, PYTHON_SCALAR_TYPES, ArrayType, array_type, checked_dtype
 
 _SHARED_SNAPSHOT_BYTES = 1 << 16
@@ -15,6 +16,8 @@ _snapshots: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary(
 
 def as_array(x: Any) -> Array:
     """`x` as an array that no later write can reach. Python scalars become weak."""
+    if isinstance(x, Stateful):
+        return x._snapshot()
     if isinstance(x, Array):
         return x
     array = borrow(x)
@@ -33,6 +36,8 @@ def borrow(x: Any) -> Array:
             weak = array_type((), np.dtype("uint64") if 0 < x < 2**64 else FLOAT64, True)
         return Array(weak.dtype.type(x), weak)
     if type(x) is not np.ndarray:
+        if isinstance(x, Stateful):
+            return x._snapshot()
         x = _as_numpy(x)
     found = array_type(x.shape, x.dtype)
     if x.dtype is not found.dtype:
@@ -63,6 +68,12 @@ def compact(value: Any) -> Any:
     if 0 not in value.strides:
         return value
     return value[tuple(slice(None) if stride else slice(1) for stride in value.strides)]
+
+
+def contiguous(x: Array) -> Array:
+    """A known array, laid out as compiled code reads it."""
+    flags = x.value.flags
+    return x if flags.c_contiguous and flags.aligned else Array(x.value.copy(), x.type)
 
 
 def snapshot(value: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

@@ -5,14 +5,26 @@ Only numbered names appear in the generated text; functions and constants are pa
 """
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from fgrad.core.ir import Atom, Equation, Literal, Program, Runner, Var, live_equations
+from fgrad.core.types import Shape
 
 # From this size on, freeing and reusing temporaries saves more than it costs.
 _LARGE_BYTES = 1 << 15
+
+# On floats these give the ufunc's own result, many times sooner if the operands are scalars.
+_OPERATORS = {
+    "add": "{} + {}",
+    "accumulate": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "divide": "{} / {}",
+    "negative": "-{}",
+}
 
 
 def numpy_function(program: Program) -> Runner:
@@ -43,6 +55,10 @@ def numpy_function(program: Program) -> Runner:
         ]
         function = primitive.specialized([atom.type for atom in equation.inputs], equation.params)
         if isinstance(function, np.ufunc) and primitive.elementwise:
+            if equation.outputs[0].type.shape:  # A ufunc would make each scalar an array again.
+                for place, atom in enumerate(equation.inputs):
+                    if isinstance(atom, Literal) and not atom.type.shape:
+                        arguments[place] = provide(np.array(atom.value))
             spare = [x for x in spent if x in private and x.type is equation.outputs[0].type]
             arguments += [f"out={name(x)}" for x in spare[:1]]
             private.update(equation.outputs)
@@ -52,12 +68,49 @@ def numpy_function(program: Program) -> Runner:
             private.difference_update(equation.inputs)
         targets = ", ".join(map(name, equation.outputs))
         targets = f"[{targets}]" if primitive.multiple_outputs else targets
-        lines.append(f" {targets} = {provide(function)}({', '.join(arguments)})")
+        expression = _expression(equation, arguments, provide)
+        lines.append(f" {targets} = {expression or provide(function) + _listed(arguments)}")
         lines += [f" del {name(atom)}" for atom in spent]
     lines.append(f" return ({''.join(f'{name(atom)}, ' for atom in program.outputs)})")
     exec(compile("\n".join(lines), "<fgrad program>", "exec"), scope)
     run: Runner = scope.pop("run")
     return run
+
+
+def _listed(arguments: list[str]) -> str:
+    return f"({', '.join(arguments)})"
+
+
+def _expression(
+    equation: Equation, arguments: list[str], provide: Callable[[Any], str]
+) -> str | None:
+    """Python's own spelling of an equation, where that is quicker than calling its rule."""
+    name, params = equation.primitive.name, equation.params
+    if name == "slice" and all(isinstance(start, Literal) for start in equation.inputs[1:]):
+        starts = [int(start.value) for start in equation.inputs[1:]]  # type: ignore[union-attr]
+        return f"{arguments[0]}[{provide(window(starts, params['sizes'], params['steps']))}]"
+    types = [atom.type for atom in (*equation.inputs, *equation.outputs)]
+    if name == "reshape" and types[0].ndim == 1 and not types[1].shape:
+        return f"{arguments[0]}[0]"
+    if any(type.dtype.kind != "f" for type in types):
+        return None
+    if name == "small_power" and params["exponent"] == 2:
+        return f"{arguments[0]} * {arguments[0]}"
+    if any(type.shape for type in types):
+        return None
+    if name == "convert":
+        return provide(params["to"].type) + _listed(arguments)
+    return _OPERATORS[name].format(*arguments) if name in _OPERATORS else None
+
+
+def window(starts: Sequence[Any], sizes: Shape, steps: Shape) -> tuple[slice, ...]:
+    """The key that takes `sizes` elements, `steps` apart, from `starts` on."""
+    return tuple(
+        [
+            slice(start, None if start + size * step < 0 else start + size * step, step)
+            for start, size, step in zip(map(int, starts), sizes, steps)
+        ]
+    )
 
 
 def _skip_broadcasts(equations: tuple[Equation, ...]) -> list[Equation]:

@@ -11,6 +11,7 @@ from fgrad.core.conversion import as_array
 from fgrad.core.errors import Source, user_source
 from fgrad.core.ir import Atom, Equation, Literal, Program, Var, live_equations
 from fgrad.core.primitive import Primitive
+from fgrad.core.stateful import seen_by
 from fgrad.core.tracing import abstract_values
 from fgrad.core.types import ArrayType
 
@@ -110,7 +111,7 @@ def stage(
     """Trace a user's function of arrays, which may return any tree and close over anything."""
     with StagingTrace(name, input_names) as trace, abstract_values(trace):
         leaves, structure = tree.flatten(function(*map(trace.new_input, types)))
-        outputs = [as_array(leaf) for leaf in leaves]
+        outputs = [as_array(seen_by(trace, leaf)) for leaf in leaves]
         return Staged(*trace.finish(outputs), structure, [x.type for x in outputs])
 
 

@@ -3,10 +3,13 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fgrad.core.array import EAGER, Array, Trace, Tracer
 from fgrad.core.ir import Program
+
+if TYPE_CHECKING:
+    from fgrad.core.capture import Scope
 
 Cached = TypeVar("Cached")
 
@@ -17,6 +20,13 @@ class _State(threading.local):
     staging: Trace = EAGER
     # Whether some values have no one concrete value, as under jit and vmap.
     abstract = False
+    # The tape whose operations on known values may skip dispatch, since nothing newer is staging.
+    tape: Trace | None = None
+    # The innermost `Scope` in which cells and variables have stand-ins.
+    scope: "Scope | None" = None
+
+    def __init__(self) -> None:
+        self.tape = self.scope = None  # Each operation reads these, and finds them sooner here.
 
 
 STATE = _State()
@@ -24,12 +34,12 @@ STATE = _State()
 
 @contextmanager
 def abstract_values(staging: Trace | None = None) -> Iterator[None]:
-    before = STATE.staging, STATE.abstract
-    STATE.staging, STATE.abstract = staging or STATE.staging, True
+    before = STATE.staging, STATE.abstract, STATE.tape
+    STATE.staging, STATE.abstract, STATE.tape = staging or STATE.staging, True, None
     try:
         yield
     finally:
-        STATE.staging, STATE.abstract = before
+        STATE.staging, STATE.abstract, STATE.tape = before
 
 
 def top_trace(operands: Sequence[Any]) -> Trace:

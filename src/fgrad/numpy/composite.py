@@ -64,6 +64,8 @@ def composite(body: Function) -> Function:
         reject(body.__name__, out=given.get("out"))
         return body(**given)
 
+    traced.__name__ = body.__name__
+
     @wraps(body)
     def public(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and not kwargs and lone_array:

@@ -216,13 +216,6 @@ def _write(x: Array, values: Array, *arguments: Any) -> Array:
     return shapes.reshape(_Selection(x, operands, key).write(cast(values, x.dtype), mode), x.shape)
 
 
-def _is_basic(key: Any) -> bool:
-    return all(
-        e is None or e is ... or type(e) in (int, slice)
-        for e in (key if type(key) is tuple else (key,))
-    )
-
-
 def _write_masked(x: Array, values: Array, mask: Array, mode: str) -> Any:
     """One value for every selected row needs no count of them, so the mask may be traced."""
     require(mask.shape == x.shape[: mask.ndim], f"{mask.type} does not fit {x.type}.", IndexError)
@@ -231,7 +224,7 @@ def _write_masked(x: Array, values: Array, mask: Array, mode: str) -> Any:
 
 
 def get_item(x: Array, key: Any) -> Any:
-    if type(x) is Array and (_is_basic(key) or (_is_mask(key) and not isinstance(key, Tracer))):
+    if type(x) is Array and _is_mask(key) and not isinstance(key, Tracer):
         try:
             return borrow(x.value[key.value if type(key) is Array else key])
         except IndexError:

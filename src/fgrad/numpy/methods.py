@@ -11,21 +11,31 @@ from fgrad.core import tree
 from fgrad.core.array import Array, Tracer, with_weakness
 from fgrad.core.errors import TracedValueError, located
 from fgrad.core.operation import apply
-from fgrad.numpy import creation, indexing, manipulation, mapping, protocols, ufunc_methods, ufuncs
+from fgrad.core.stateful import Stateful
+from fgrad.numpy import (
+    creation,
+    indexing,
+    manipulation,
+    mapping,
+    picking,
+    protocols,
+    ufunc_methods,
+    ufuncs,
+)
 
 Function = Callable[..., Any]
 
-_OPERATORS = {
+OPERATORS = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
     "floordiv": np.floor_divide, "mod": np.remainder, "matmul": np.matmul, "pow": np.power,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
     "lshift": np.left_shift, "rshift": np.right_shift,
 }  # fmt: skip
-_COMPARISONS = {
+COMPARISONS = {
     "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal,
     "gt": np.greater, "ge": np.greater_equal,
 }  # fmt: skip
-_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 _METHODS = """all any argmax argmin argpartition argsort astype choose clip conj conjugate copy
     cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round searchsorted squeeze
     std sum swapaxes take trace var"""
@@ -43,7 +53,10 @@ def _binary(original: np.ufunc, reflected: bool = False) -> Function:
     traced = ufuncs.OPERATIONS[original]
 
     def method(self: Array, other: Any) -> Any:
-        if not isinstance(other, _ARRAY_LIKE) and not hasattr(other, "__array__"):
+        # A dialect's variable computes for itself, so that the result is of its class.
+        if not isinstance(other, _ARRAY_LIKE) and (
+            isinstance(other, Stateful) or not hasattr(other, "__array__")
+        ):
             return NotImplemented
         result = apply(traced, (other, self) if reflected else (self, other))
         return _as_python_would(result, other) if self.type.weak else result
@@ -53,7 +66,12 @@ def _binary(original: np.ufunc, reflected: bool = False) -> Function:
 
 def _unary(original: np.ufunc) -> Function:
     traced = ufuncs.OPERATIONS[original]
-    return lambda self: with_weakness(apply(traced, (self,)), self.type.weak)
+
+    def method(self: Array) -> Any:
+        result = apply(traced, (self,))
+        return with_weakness(result, True) if self.type.weak else result
+
+    return method
 
 
 def _power(self: Array, exponent: Any) -> Array:
@@ -143,13 +161,13 @@ def attach() -> None:
     for original, function in ufuncs.IMPLEMENTATIONS.items():
         vars(function).update(ufunc_methods.methods_of(original))
     members: dict[str, Any] = {
-        **{f"__{name}__": _binary(each) for name, each in {**_OPERATORS, **_COMPARISONS}.items()},
-        **{f"__r{name}__": _binary(each, reflected=True) for name, each in _OPERATORS.items()},
-        **{f"__{name}__": _unary(each) for name, each in _UNARY.items()},
+        **{f"__{name}__": _binary(each) for name, each in {**OPERATORS, **COMPARISONS}.items()},
+        **{f"__r{name}__": _binary(each, reflected=True) for name, each in OPERATORS.items()},
+        **{f"__{name}__": _unary(each) for name, each in UNARY.items()},
         **{name: getattr(namespace, name) for name in _METHODS.split()},
         **protocols.MEMBERS,
         "__pow__": _power,
-        "__getitem__": indexing.get_item,
+        "__getitem__": picking.get_item,
         "__setitem__": indexing.set_item,
         "__array_ufunc__": _array_ufunc,
         "__array_function__": _array_function,

@@ -55,7 +55,7 @@ def ufunc(original: np.ufunc, body: Function | None = None, *, promote: bool = T
             return _with_options(original, traced, *operands, **options)
         return apply(traced, operands)
 
-    function.__name__ = function.__qualname__ = original.__name__
+    function.__name__ = function.__qualname__ = traced.__name__ = original.__name__
     function.__doc__ = f"Like the ufunc `{original.__name__}`, on immutable arrays."
     IMPLEMENTATIONS[original], OPERATIONS[original] = function, traced
     return function

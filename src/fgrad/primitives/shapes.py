@@ -10,6 +10,7 @@ import numpy as np
 from fgrad.core.array import Array
 from fgrad.core.conversion import as_array, filled
 from fgrad.core.errors import located
+from fgrad.core.numpy_target import window
 from fgrad.core.primitive import Linear, Primitive, Rule
 from fgrad.core.types import INT64, ArrayType, Shape
 
@@ -173,15 +174,6 @@ def reduce_sum(x: Array, axes: Sequence[int]) -> Array:
 # always in range, and are constants by the time that a program is compiled.
 
 
-def _window(starts: Sequence[Any], sizes: Shape, steps: Shape) -> tuple[slice, ...]:
-    return tuple(
-        [
-            slice(start, None if start + size * step < 0 else start + size * step, step)
-            for start, size, step in zip(map(int, starts), sizes, steps)
-        ]
-    )
-
-
 def _slice_transpose(
     cotangent: Array, x: Linear, *starts: Array, sizes: Shape, steps: Shape
 ) -> Any:
@@ -192,7 +184,7 @@ def _slice_transpose(
 slice_p: Primitive = linear(
     "slice",
     infer=lambda x, *starts, sizes, steps: x.with_shape(sizes),
-    numpy=lambda x, *starts, sizes, steps: x[_window(starts, sizes, steps)],
+    numpy=lambda x, *starts, sizes, steps: x[window(starts, sizes, steps)],
     transpose=_slice_transpose,
     batch=lambda _, x, *starts, sizes, steps: slice_p(
         x, 0, *starts, sizes=(x.shape[0], *sizes), steps=(1, *steps)
@@ -218,11 +210,11 @@ def flip_axis(x: Array, axis: int) -> Array:
 
 
 def update_slice_in_place(x: Any, update: Any, *starts: Any, steps: Shape, mode: str) -> Any:
-    window = _window(starts, update.shape, steps)
+    key = window(starts, update.shape, steps)
     if mode == "add":
-        x[window] += update
+        x[key] += update
     else:
-        x[window] = update
+        x[key] = update
     return x
 
 

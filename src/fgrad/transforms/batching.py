@@ -134,7 +134,7 @@ def _vmap(fun: Any, args: Any, kwargs: Any, in_axes: Any, out_axes: Any, size: i
             leaves[position] = BatchTracer(trace, x)
         args, kwargs = structure.unflatten(leaves)
         result = fun(*args, **kwargs)
-        outputs, out_structure = flatten_arrays(result)
+        outputs, out_structure = flatten_arrays(result, trace)
 
     def place(x: Array, axis: int | None) -> Array:
         if axis is None:

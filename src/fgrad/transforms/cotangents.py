@@ -89,8 +89,9 @@ def _is_traced(cotangent: Any) -> bool:
 def add_shares(a: Any, b: Any) -> Any:
     if type(a) is type(b) and isinstance(a, (np.ndarray, np.generic)):
         return a + b
-    if type(a) is dict:  # Of a node with several outputs, each of which reports once.
-        a.update(b)
+    if type(a) is dict:  # Of a node with several outputs.
+        for number, share in b.items():
+            a[number] = add_shares(a[number], share) if number in a else share
         return a
     if _is_traced(a) or _is_traced(b):
         total = add_cotangents(_as_array(a), _as_array(b))

@@ -17,6 +17,7 @@ from fgrad.core import tree
 from fgrad.core.array import EAGER, Array, Trace, Tracer
 from fgrad.core.conversion import as_array, borrow
 from fgrad.core.errors import TracedValueError, located
+from fgrad.core.graph import Node, Tape
 from fgrad.core.staging import StagingTrace, stage
 from fgrad.core.tracing import STATE, call, top_trace
 from fgrad.primitives.elementwise import Masked, convert
@@ -25,7 +26,7 @@ from fgrad.transforms.custom_rules import closure_error, masked_shares, staged_c
 from fgrad.transforms.flags import Flags, chosen, present, spread
 from fgrad.transforms.forward import ForwardTrace, matching_leaves, or_zeros
 from fgrad.transforms.splitting import defer_slopes, split_program
-from fgrad.transforms.tape import Derivative, LinearMap, Node, TapeTrace, output_nodes
+from fgrad.transforms.tape import Derivative, LinearMap, TapeTrace, output_nodes
 from fgrad.transforms.wrapper import Wrapper, flatten_arrays, positions_of, with_arguments
 
 Function = Callable[..., Any]
@@ -97,7 +98,7 @@ class _JvpCall(_Call):
         return results[: len(outputs)], derivative, list(map(bare, results[len(outputs) :]))
 
 
-class _VjpCall(_Call):
+class _VjpCall(_Call, Derivative):
     def forward(self, leaves: Sequence[Array]) -> tuple[list[Array], Any]:
         self.types = [x.type for x in leaves]
         value, residuals = self.pair(self.rules[0](*self.arguments(leaves)), "(output, residuals)")
@@ -230,7 +231,10 @@ class _Custom(Wrapper):
             _check_closure(trace, one, values)
             outputs = list(map(trace.pair, values, tangents))
         else:
-            outputs = staged_call(one.name, one.primal, one.jvp, leaves)
+            direct = (
+                isinstance(trace, Tape) and not STATE.abstract and trace.call_custom(one, leaves)
+            )
+            outputs = direct or staged_call(one.name, one.primal, one.jvp, leaves)
         return one.out_structure.unflatten(outputs)
 
 

@@ -15,9 +15,9 @@ MISS = object()
 Dispatcher = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
-class _Writer:
+class Writer:
     def __init__(self) -> None:
-        self.scope: dict[str, Any] = {"MISS": MISS}
+        self.scope: dict[str, Any] = {}
         self.lines: list[str] = []
         self.leaves: list[str] = []
 
@@ -27,6 +27,13 @@ class _Writer:
 
     def miss_if(self, condition: str) -> None:
         self.lines.append(f"if {condition}: return MISS")
+
+    def function(self, parameters: Sequence[str], result: str, miss: Any) -> Callable[..., Any]:
+        lines = [f"def dispatch({', '.join(parameters)}):", *self.lines, f"return {result}"]
+        self.scope["MISS"] = miss
+        exec(compile("\n ".join(lines), "<fgrad dispatcher>", "exec"), self.scope)
+        function: Callable[..., Any] = self.scope.pop("dispatch")
+        return function
 
     def unpack(self, source: str, count: int) -> list[str]:
         names = [f"v{len(self.lines)}_{position}" for position in range(count)]
@@ -64,6 +71,8 @@ class _Writer:
     def rebuilt(self, structure: tree.Structure, leaves: Iterator[str]) -> str:
         if structure.kind is None:
             return next(leaves)
+        if structure.kind is type(None):
+            return "None"
         children = [self.rebuilt(child, leaves) for child in structure.children]
         listed = "".join(f"{child}, " for child in children)
         if structure.kind in (tuple, list):
@@ -85,7 +94,7 @@ def make_dispatcher(
     out_structure: tree.Structure,
 ) -> Dispatcher:
     """`structure` is that of `(args, kwargs)`, and `static` has a test for each static argument."""
-    writer = _Writer()
+    writer = Writer()
     args, kwargs = structure.children
     writer.miss_if(f"len(args) != {len(args.children)}" + ("" if kwargs.children else " or kwargs"))
     named = list(
@@ -104,8 +113,4 @@ def make_dispatcher(
     writer.lines.append(f"out = {writer.provide(entry)}({', '.join(writer.leaves)})")
     writer.miss_if("out is None")
     outputs = writer.unpack("out", out_structure.num_leaves)
-    writer.lines.append(f"return {writer.rebuilt(out_structure, iter(outputs))}")
-    text = "\n ".join(["def dispatch(args, kwargs):", *writer.lines])
-    exec(compile(text, "<fgrad dispatcher>", "exec"), writer.scope)
-    dispatcher: Dispatcher = writer.scope.pop("dispatch")
-    return dispatcher
+    return writer.function(["args", "kwargs"], writer.rebuilt(out_structure, iter(outputs)), MISS)

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from fgrad.core.staging import stage
-from fgrad.transforms.wrapper import flatten_arrays
+from fgrad.transforms.signatures import Call
 
 if TYPE_CHECKING:
     from fgrad.compiler.report import Report
@@ -18,13 +17,7 @@ def explain(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Report":
     """
     from fgrad.compiler.report import report  # It needs llvmlite, which fgrad does not.
 
-    leaves, structure = flatten_arrays((args, kwargs))
-
-    def flat(*arrays: Any) -> Any:
-        positional, keywords = structure.unflatten(arrays)
-        return fun(*positional, **keywords)
-
-    staged = stage(flat, [x.type for x in leaves], "explain")
-    return report(
-        staged.program, [x.exported_value("explain") for x in (*staged.captured, *leaves)]
-    )
+    this = Call(fun, args, kwargs, ())
+    staged, plan = this.stage("explain")
+    operands = [*staged.captured, *plan.operands(this.leaves)]
+    return report(staged.program, [x.known_value("explain") for x in operands])

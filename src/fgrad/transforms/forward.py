@@ -9,6 +9,7 @@ from fgrad.core.conversion import filled
 from fgrad.core.errors import NotDifferentiableError, located
 from fgrad.core.ir import Atom, Equation, Literal, Program, derivation
 from fgrad.core.staging import build
+from fgrad.core.stateful import seen_by
 from fgrad.core.tracing import call
 from fgrad.core.types import ArrayType, common_type
 from fgrad.primitives.elementwise import convert
@@ -154,12 +155,13 @@ def jvp(
         result, aux = split_aux(
             fun(*structure.unflatten(map(trace.pair, leaves, directions))), has_aux
         )
-        outputs, out_structure = flatten_arrays(result)
+        outputs, out_structure = flatten_arrays(result, trace)
         values, changes = trace.unpair(outputs)
     dense = [or_zeros(change, value.type) for change, value in zip(changes, values)]
     pair = out_structure.unflatten(values), out_structure.unflatten(dense)
     if not has_aux:
         return pair
+    aux = tree.map_leaves(lambda x: seen_by(trace, x), aux)
     return *pair, tree.map_leaves(
         lambda x: x.value if getattr(x, "trace", None) is trace else x, aux
     )

@@ -23,10 +23,13 @@ class Guard(NamedTuple):
     value: Any
 
     def holds(self) -> bool:
-        now = self.read()
-        return now is self.value or (
-            type(now) in _PLAIN_VALUES and exact_key(now) == exact_key(self.value)
-        )
+        return is_same(self.read(), self.value)
+
+
+def is_same(now: Any, before: Any) -> bool:
+    if type(now) is tuple is type(before):
+        return len(now) == len(before) and all(map(is_same, now, before))
+    return now is before or (type(now) in _PLAIN_VALUES and exact_key(now) == exact_key(before))
 
 
 class _Names(NamedTuple):
@@ -102,6 +105,12 @@ def _callables_within(value: Any, attributes: Iterable[str]) -> Iterator[Any]:
         items = value.values() if isinstance(value, dict) else value
         yield from (filter(callable, items) if len(value) <= 256 else ())
     elif _is_users(value) if isinstance(value, ModuleType) else type(value).__module__ != "numpy":
+        if callable(value) and not isinstance(
+            value, type
+        ):  # A module runs its `forward` and parts.
+            attributes = ["forward", *attributes]
+            parts = getattr(value, "__dict__", {}).values()
+            yield from (x for x in parts if callable(x) or isinstance(x, (list, dict)))
         for name in ("__call__", *attributes):
             found = inspect.getattr_static(value, name, None)
             if callable(found) or isinstance(found, (classmethod, ModuleType)):

@@ -5,118 +5,89 @@ from __future__ import annotations
 import inspect
 import os
 import sys
+import warnings
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from types import MethodType
-from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, overload
+
+import numpy as np
 
 from fgrad.compiler import compile_program, entry_point
 from fgrad.core import tree
 from fgrad.core.array import Array, Tracer
-from fgrad.core.conversion import as_array, borrow
+from fgrad.core.capture import StateTouched
+from fgrad.core.conversion import borrow, contiguous
 from fgrad.core.errors import located
 from fgrad.core.ir import Program
-from fgrad.core.staging import Staged, stage
-from fgrad.core.tracing import BoundedCache, call
+from fgrad.core.staging import Staged
+from fgrad.core.stateful import Stateful
+from fgrad.core.tracing import STATE, BoundedCache, call
 from fgrad.core.types import ArrayType
 from fgrad.transforms.dispatch import MISS, Dispatcher, make_dispatcher
 from fgrad.transforms.guards import Guard, rebinding_guards
-from fgrad.transforms.wrapper import Transformed, Wrapper, leaf_names
+from fgrad.transforms.signatures import Call, Place, Signature, is_array
+from fgrad.transforms.state import Plan, stage_with_state
+from fgrad.transforms.wrapper import Transformed, Wrapper
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 Function = Callable[..., Any]
-Place = int | str  # An argument's position or keyword.
 
 # How many signatures a call tries directly, before it pays to flatten and hash its arguments.
 _RECENT = 4
-
-
-class _Signature(NamedTuple):
-    structure: Hashable
-    static: tuple[tuple[Place, Hashable], ...]
-    types: tuple[ArrayType, ...]
-
-
-class _Call:
-    """A call's arguments, parted into static values and array leaves."""
-
-    def __init__(self, function: Function, args: Any, kwargs: Any, places: Iterable[Place]) -> None:
-        self.function, self.args, self.kwargs = function, list(args), dict(kwargs)
-        self.static: dict[Place, Any] = {}
-        for place in places:
-            if isinstance(place, str) and place in kwargs:
-                self.static[place], self.kwargs[place] = kwargs[place], None
-            elif isinstance(place, int) and -len(args) <= place < len(args):
-                self.static[place % len(args)], self.args[place] = args[place], None
-        self.leaves, self.structure = tree.flatten((tuple(self.args), self.kwargs))
-        self.arrays = [self.array(number) for number in range(len(self.leaves))]
-
-    def names(self) -> list[str]:
-        return leaf_names(self.function, self.args, self.kwargs)
-
-    def array(self, number: int) -> Array:
-        leaf = self.leaves[number]
-        if (
-            isinstance(leaf, Array)
-            or hasattr(leaf, "__array__")
-            or isinstance(leaf, (int, float, complex))
-        ):
-            return borrow(leaf)
-        raise located(
-            TypeError,
-            f"the argument `{self.names()[number]}` is a {type(leaf).__name__}, which cannot be traced.",
-            "List it in static_argnums or static_argnames, or register its class as a tree.",
-        )
-
-    def stage(self, name: str) -> Staged:
-        def flat(*arrays: Array) -> Any:
-            args, kwargs = self.structure.unflatten(arrays)
-            args = [self.static.get(position, x) for position, x in enumerate(args)]
-            return self.function(
-                *args, **{key: self.static.get(key, x) for key, x in kwargs.items()}
-            )
-
-        return stage(flat, [x.type for x in self.arrays], name, self.names)
+# How many programs one signature keeps, for different values of the flags that it watches.
+_VERSIONS = 16
+# After this many traces in a row that cannot be used again, the user is told.
+_PATIENCE = 3
 
 
 class _Traced:
     """What one signature was traced to."""
 
-    def __init__(self, staged: Staged, signature: _Signature, guards: list[Guard]) -> None:
+    def __init__(self, staged: Staged, plan: Plan, guards: list[Guard]) -> None:
         self.program = staged.program.replace(compiler=compile_program)
-        self.structure, self.signature, self.guards = staged.structure, signature, guards
+        self.structure, self.plan, self.guards = staged.structure, plan, guards
+        self.types = plan.types
         self.dispatcher: Dispatcher | None = None
         self.watchers: list[Any] = []
 
     @cached_property
+    def compiled(self) -> Function:
+        return entry_point(self.program, self.types)
+
+    def failed(self, leaves: Sequence[Any]) -> str | None:
+        """Why this cannot serve a call that has its signature, if it cannot."""
+        reason = ", ".join(guard.name for guard in self.guards if not guard.holds())
+        reason = reason or self.plan.failed(leaves) or ""
+        for address, type in zip(self.plan.inputs, self.types[len(leaves) :]):
+            if not reason and address.find(leaves)._array_type() is not type:
+                reason = f"a variable that it reads is no longer {type}"
+        return reason or None
+
+    def run(self, this: Call) -> list[Any]:
+        plan = self.plan
+        plan.settle(this.leaves)
+        operands = this.arrays if plan.is_pure else plan.operands(this.leaves)
+        if not any(isinstance(x, Tracer) for x in operands):
+            return plan.finish(self.compiled(*map(contiguous, operands)), this.leaves)
+        return plan.finish(call(self.program, plan.operands(this.leaves)), this.leaves)
+
+    def record(self, *leaves: Any) -> list[Any] | None:
+        """The entry point of a call that becomes one node on the tape."""
+        kinds = [type(x) if isinstance(x, Stateful) else None for x in leaves]
+        if STATE.scope is not None or kinds != self.plan.kinds or not all(map(is_array, leaves)):
+            return None
+        operands = [] if self.plan.failed(leaves) else self.plan.operands(leaves)
+        if [x.type for x in operands] != self.types:
+            return None
+        return self.plan.finish(call(self.program, operands), leaves)
+
     def entry(self) -> Function:
-        return entry_point(self.program, self.signature.types)
-
-
-def _by_identity(value: Any) -> bool:
-    return type(value).__hash__ is object.__hash__ and hasattr(type(value), "__weakref__")
-
-
-def _static_key(place: Place, value: Any, is_self: bool) -> Hashable:
-    if is_self or _by_identity(value):
-        return id(value)
-    key = tree.exact_key(value)
-    try:
-        hash(key)
-    except TypeError:
-        problem = (
-            f"the static argument {place!r} is a {type(value).__name__}, which is not hashable."
-        )
-        raise located(
-            TypeError, problem, "Use a tuple for a list; pass arrays as ordinary arguments."
-        ) from None
-    return key
-
-
-def _has_key(place: Place, is_self: bool, key: Hashable, value: Any) -> bool:
-    return _static_key(place, value, is_self) == key
+        if self.plan.is_differentiable:
+            return self.record
+        return self.compiled if self.plan.is_pure else self.plan.entry(self.compiled)
 
 
 class Jitted(Wrapper):
@@ -125,7 +96,8 @@ class Jitted(Wrapper):
     ) -> None:
         super().__init__(function)
         self._places, self._is_method = places, is_method
-        self._traced: BoundedCache[_Traced] = BoundedCache(512)
+        self._traced: BoundedCache[list[_Traced]] = BoundedCache(512)
+        self._has_state, self._wasted = False, 0
         self._recent: tuple[Dispatcher, ...] = ()
 
     def recipe(self) -> tuple[Any, ...]:
@@ -146,95 +118,91 @@ class Jitted(Wrapper):
             result = dispatch(args, kwargs)
             if result is not MISS:
                 return result
-        return self._call_slowly(_Call(self.__wrapped__, args, kwargs, self._places))
+        return self._call_slowly(
+            Call(self.__wrapped__, args, kwargs, self._places, self._is_method)
+        )
 
     def clear_cache(self) -> None:
         """Drop all compiled code, so that the next call traces again."""
         self._traced.clear()
         self._recent = ()
 
-    def _call_slowly(self, this: _Call) -> Any:
-        keys = [(p, _static_key(p, x, self._is_method and p == 0)) for p, x in this.static.items()]
-        signature = _Signature(
-            tree.exact_key(this.structure), tuple(keys), tuple(x.type for x in this.arrays)
-        )
-        traced = self._traced.get(signature)
-        if traced is None or not all(guard.holds() for guard in traced.guards):
-            self._log(this, signature, traced)
-            staged = this.stage("jit")
-            if staged.captured:  # It closes over values of a running transform, so cannot be kept.
-                program = staged.program.replace(compiler=compile_program)
-                return staged.structure.unflatten(
-                    call(program, [*staged.captured, *map(as_array, this.leaves)])
-                )
-            traced = self._remember(this, signature, staged)
-        if any(isinstance(x, Tracer) for x in this.arrays):
-            return traced.structure.unflatten(
-                call(traced.program, list(map(as_array, this.leaves)))
-            )
-        if traced.dispatcher is None:
-            tests = {p: partial(_has_key, p, self._is_method and p == 0, key) for p, key in keys}
+    def _call_slowly(self, this: Call) -> Any:
+        # Within another function's capture, state is that function's to record.
+        is_nested = STATE.scope is not None
+        if is_nested and (self._has_state or any(this.signature.kinds)):
+            return this.inline()
+        versions = self._traced.get(this.signature, [])
+        usable = (each for each in versions if each.plan.is_pure or not is_nested)
+        traced = next((each for each in usable if not each.failed(this.leaves)), None)
+        if traced is None:
+            try:
+                self._log(this, versions)
+                staged, plan = this.stage("jit", pure=is_nested)
+            except StateTouched:
+                self._has_state = True
+                return self._call_slowly(this)
+            plan.check_apart(this.leaves)
+            if staged.captured or not plan.is_reusable:
+                return self._call_once(this, staged, plan)
+            traced = self._remember(this, staged, plan)
+        if traced.dispatcher is None and not this.is_traced():
             traced.dispatcher = make_dispatcher(
-                this.structure, tests, traced.guards, traced.entry, traced.structure
-            )  # type: ignore[arg-type]
-        if traced.dispatcher not in self._recent:
+                this.structure, this.static_tests(), traced.guards, traced.entry(), traced.structure
+            )
+        if traced.dispatcher is not None and traced.dispatcher not in self._recent:
             self._recent = (traced.dispatcher, *self._recent[: _RECENT - 1])
-        return traced.structure.unflatten(traced.entry(*map(_contiguous, this.arrays)))
+        return traced.structure.unflatten(traced.run(this))
 
-    def _remember(self, this: _Call, signature: _Signature, staged: Staged) -> _Traced:
-        traced = _Traced(
-            staged, signature, rebinding_guards(self.__wrapped__, *this.static.values())
-        )
-        forget = partial(_forget, weakref.ref(self), signature)
-        for place, key in signature.static:
+    def _call_once(self, this: Call, staged: Staged, plan: Plan) -> Any:
+        """For a trace that closes over values of a running transform, or that made new state."""
+        program = staged.program
+        if plan.is_reusable:
+            program = program.replace(compiler=compile_program)
+        else:
+            self._wasted += 1
+            if self._wasted == _PATIENCE:
+                problem = f"{self._name} is traced again at every call, because it stores a new "
+                advice = "Return that variable, or write into an existing one with assign or copy_."
+                warnings.warn(
+                    located(RuntimeWarning, problem + "variable outside.", advice), stacklevel=4
+                )
+        with np.errstate(all="ignore"):
+            outputs = call(program, [*staged.captured, *plan.operands(this.leaves)])
+        return staged.structure.unflatten(plan.finish(outputs, this.leaves))
+
+    def _remember(self, this: Call, staged: Staged, plan: Plan) -> _Traced:
+        traced = _Traced(staged, plan, rebinding_guards(self.__wrapped__, *this.static.values()))
+        forget = partial(_forget, weakref.ref(self), this.signature)
+        for place, key in this.signature.static:
             if type(key) is int:  # Known by its id, which must not outlive the object.
                 value = this.static[place]
-                traced.watchers.append(
-                    weakref.ref(value, forget) if hasattr(type(value), "__weakref__") else value
-                )
-        if signature in self._traced:
+                can_watch = type(value).__weakrefoffset__
+                traced.watchers.append(weakref.ref(value, forget) if can_watch else value)
+        earlier = self._traced.get(this.signature, [])
+        kept = [each for each in earlier if all(guard.holds() for guard in each.guards)]
+        if len(kept[: _VERSIONS - 1]) < len(earlier):
             self._recent = ()
-        return self._traced.store(signature, traced)
+        self._traced.store(this.signature, [traced, *kept[: _VERSIONS - 1]])
+        self._wasted = 0
+        return traced
 
-    def _log(self, this: _Call, signature: _Signature, stale: _Traced | None) -> None:
-        if "compile" not in os.environ.get("FGRAD_LOG", "").split(","):
-            return
-        last = next(reversed(list(self._traced)), None)
-        if stale is not None:
-            reason = ", ".join(guard.name for guard in stale.guards if not guard.holds())
-        elif last is None:
-            reason = "it is the first call"
-        elif last.structure != signature.structure:
-            reason = f"the arguments have a new structure, {this.structure}"
-        elif last.static != signature.static:
-            places = [place for place, key in signature.static if (place, key) not in last.static]
-            reason = ", ".join(
-                f"the static argument {p!r} is now {this.static[p]!r}" for p in places
-            )
-        else:
-            changes = zip(this.names(), last.types, signature.types)
-            described = lambda t: f"a Python scalar ({t.dtype})" if t.weak else t
-            reason = ", ".join(
-                f"`{n}` was {described(a)} and is {described(b)}"
-                for n, a, b in changes
-                if a is not b
-            )
-        print(
-            f"fgrad: compiling {getattr(self, '__qualname__', self)} because {reason}",
-            file=sys.stderr,
-        )
+    @property
+    def _name(self) -> str:
+        return str(getattr(self, "__qualname__", self))
+
+    def _log(self, this: Call, versions: Sequence[_Traced]) -> None:
+        if "compile" in os.environ.get("FGRAD_LOG", "").split(","):
+            reason = versions and versions[0].failed(this.leaves)
+            reason = reason or this.difference(next(reversed(list(self._traced)), None))
+            print(f"fgrad: compiling {self._name} because {reason}", file=sys.stderr)
 
 
-def _forget(owner: weakref.ref[Jitted], signature: _Signature, _: Any) -> None:
+def _forget(owner: weakref.ref[Jitted], signature: Signature, _: Any) -> None:
     jitted = owner()
     if jitted is not None:
         jitted._traced.pop(signature, None)
         jitted._recent = ()
-
-
-def _contiguous(x: Array) -> Array:
-    flags = x.value.flags
-    return x if flags.c_contiguous and flags.aligned else Array(x.value.copy(), x.type)
 
 
 def _static_places(function: Function, numbers: Any, names: Any) -> tuple[Place, ...]:
@@ -280,7 +248,8 @@ def jit(fun: Any = MISS, *, static_argnums: Any = None, static_argnames: Any = N
 
     It is traced again for new shapes, dtypes, tree structures or static values, and when a global
     or closure variable that it names is rebound. Static arguments are hashable Python values, on
-    which `fun` may branch; all others are arrays, numbers or trees of them.
+    which `fun` may branch; all others are arrays, numbers or trees of them. `fun` may also read
+    and change variables, modules and optimizers, whether it is passed them or closes over them.
     """
     if fun is MISS:
         return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
@@ -288,7 +257,7 @@ def jit(fun: Any = MISS, *, static_argnums: Any = None, static_argnames: Any = N
 
 
 def _make_ir(fun: Function, args: Any, kwargs: Any, places: tuple[Place, ...]) -> Program:
-    return _Call(fun, args, kwargs, places).stage("make_ir").program
+    return Call(fun, args, kwargs, places).stage("make_ir")[0].program
 
 
 def make_ir(fun: Function, static_argnums: int | Sequence[int] = ()) -> Callable[..., Program]:
@@ -307,7 +276,6 @@ def eval_shape(fun: Function, /, *args: Any, **kwargs: Any) -> Any:
         positional, keywords = structure.unflatten(arrays)
         return fun(*positional, **keywords)
 
-    staged = stage(
-        flat, [x if isinstance(x, ArrayType) else borrow(x).type for x in leaves], "eval_shape"
-    )
-    return staged.structure.unflatten(staged.program.output_types)
+    types = [x if isinstance(x, ArrayType) else borrow(x).type for x in leaves]
+    staged, plan = stage_with_state(flat, leaves, types, "eval_shape")
+    return staged.structure.unflatten(staged.program.output_types[: len(plan.revivers)])

@@ -7,11 +7,13 @@ from fgrad.core import tree
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled
 from fgrad.core.errors import NotDifferentiableError, located
+from fgrad.core.graph import Node
 from fgrad.core.staging import StagingTrace
+from fgrad.core.stateful import seen_by
 from fgrad.core.tracing import STATE
 from fgrad.transforms.cotangents import bare, finished
 from fgrad.transforms.forward import matching_leaves, not_inexact, or_zeros, split_aux
-from fgrad.transforms.tape import Node, TapeTrace, TapeTracer, backward, push_forward
+from fgrad.transforms.tape import TapeTrace, backward, push_forward
 from fgrad.transforms.wrapper import (
     Transformed,
     flatten_arrays,
@@ -33,14 +35,16 @@ class Recording:
         self.leaves = [Node(None, (), ()) for _ in leaves]
         with TapeTrace() as trace:
             tracked = [
-                TapeTracer(trace, bare(x), x.type, node) if x.type.inexact else x
+                trace.track(bare(x), x.type, node) if x.type.inexact else x
                 for x, node in zip(leaves, self.leaves)
             ]
             result, aux = split_aux(function(*structure.unflatten(tracked)), has_aux)
-            outputs, self.out_structure = flatten_arrays(result)
+            outputs, self.out_structure = flatten_arrays(result, trace)
+            if has_aux:
+                aux = tree.map_leaves(lambda x: trace.untrack(seen_by(trace, x)), aux)
         self.nodes = [x.node if x.trace is trace else None for x in outputs]
         self.outputs = [trace.untrack(x) for x in outputs]
-        self.aux = (tree.map_leaves(trace.untrack, aux),) if has_aux else ()
+        self.aux = (aux,) if has_aux else ()
 
     def value(self) -> Any:
         return self.out_structure.unflatten(self.outputs)

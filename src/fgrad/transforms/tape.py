@@ -8,25 +8,35 @@ traced values the same programs run through the tracing path, which gives higher
 
 from __future__ import annotations
 
-import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from fgrad.core.array import Array, DerivativeTracer, Trace, Tracer
+from fgrad.core.array import Array, Tracer
+from fgrad.core.errors import located
+from fgrad.core.graph import KnownTapeTracer, Node, Tape, TapeTracer
 from fgrad.core.ir import Program, derivation
-from fgrad.core.tracing import call
+from fgrad.core.tracing import STATE, call
 from fgrad.core.types import ArrayType
-from fgrad.transforms.cotangents import add_shares, as_arrays, bare, dense, sparse_runner, wrapped
-from fgrad.transforms.flags import Flags, chosen
+from fgrad.primitives.elementwise import Masked
+from fgrad.transforms.cotangents import (
+    Scattered,
+    add_shares,
+    as_arrays,
+    bare,
+    dense,
+    sparse_runner,
+    wrapped,
+)
+from fgrad.transforms.flags import Flags, chosen, spread
 from fgrad.transforms.forward import jvp_program
 from fgrad.transforms.splitting import defer_slopes, split_program
 from fgrad.transforms.transposition import Form, Forms, form_of, pack, transpose_program, unpack
 
-_countdown = itertools.count(0, -1)
-_KNOWN = frozenset({np.ndarray, np.float64, np.float32})
+KNOWN = frozenset({np.ndarray, np.float64, np.float32})
 
 
 class Derivative(Protocol):
@@ -35,6 +45,11 @@ class Derivative(Protocol):
     The cotangent of a node with several outputs is a dict from output number to cotangent.
     """
 
+    # For known residuals and a plain cotangent, if not None: `(*residuals, cotangent) -> shares`.
+    run_plain: Callable[..., Sequence[Any]] | None = None
+    # Whether the residuals hold arrays, which a backward pass may free.
+    saves: bool = False
+
     def pull(self, residuals: Any, cotangent: Any) -> Sequence[Any]:
         """A share of the cotangent, or None, for each parent."""
 
@@ -42,19 +57,7 @@ class Derivative(Protocol):
         """The node's tangent from its parents', where None stands for zero."""
 
 
-class Node:
-    """`order` falls as nodes are made, so the least is the one that no other depends on."""
-
-    __slots__ = ("derivative", "order", "parents", "residuals")
-
-    def __init__(
-        self, derivative: Derivative | None, residuals: Any, parents: Sequence[Node]
-    ) -> None:
-        self.derivative, self.residuals, self.parents = derivative, residuals, parents
-        self.order = next(_countdown)
-
-
-class _Output:
+class _Output(Derivative):
     """Picks one output of a node that has several. The residual is the output's number."""
 
     def pull(self, residuals: int, cotangent: Any) -> Sequence[Any]:
@@ -71,7 +74,7 @@ def output_nodes(node: Node, count: int) -> list[Node]:
 _OUTPUT = _Output()
 
 
-class LinearMap:
+class LinearMap(Derivative):
     """The derivative that a linear program `(*residuals, *tangents) -> tangents` describes."""
 
     def __init__(self, linear: Program, residual_count: int) -> None:
@@ -79,12 +82,19 @@ class LinearMap:
         self.flags = tuple(position >= residual_count for position in range(len(linear.inputs)))
         self.single = len(linear.outputs) == 1
         self.runners: dict[Forms, Callable[..., Sequence[Any]]] = {}
-        self.run_plain: Callable[..., Sequence[Any]] | None = None
+        self.run_plain, self.saves = None, residual_count > 0
 
     def pull(self, residuals: Any, cotangent: Any) -> Sequence[Any]:
         # Residuals are a tuple when all of them are known, and otherwise a list.
-        if type(cotangent) in _KNOWN and type(residuals) is tuple and self.run_plain:
-            return self.run_plain(*residuals, cotangent)
+        if type(residuals) is tuple and self.single:
+            if type(cotangent) is Scattered:
+                cotangent = cotangent.dense()
+            if type(cotangent) in KNOWN and self.run_plain:
+                return self.run_plain(*residuals, cotangent)
+            if type(cotangent) is Masked and type(cotangent.value) is np.ndarray:
+                runner = self.runners.get((form_of(cotangent),))
+                if runner and type(cotangent.mask) is np.ndarray:
+                    return runner(*residuals, cotangent.value, cotangent.mask)
         types = self.linear.output_types
         arrived = [cotangent] if self.single else map(cotangent.get, range(len(types)))
         cotangents = list(map(dense, arrived))
@@ -117,9 +127,13 @@ class Linearization(LinearMap):
         force = (False,) * self.output_count + (True,) * sum(self.out_tracked)
         split = split_program(both, unknown, force, defer_slopes)
         assert split.out_unknown == force, "an output depends on a tangent"
-        self.forward = split.known
         self.simple = self.out_tracked == (True,)
-        super().__init__(split.unknown, len(split.residuals))
+        self.forward, linear = self.keep(split.known, split.unknown)
+        super().__init__(linear, len(self.forward.outputs) - self.output_count)
+
+    def keep(self, forward: Program, linear: Program) -> tuple[Program, Program]:
+        """A subclass may add residuals of its own."""
+        return forward, linear
 
     def record(
         self, values: Sequence[Any], parents: Sequence[Node]
@@ -132,10 +146,13 @@ class Linearization(LinearMap):
             )
         else:
             results = self.forward.run(*values)
+        return results[: self.output_count], self.output_nodes(results, parents)
+
+    def output_nodes(self, results: Sequence[Any], parents: Sequence[Node]) -> list[Node | None]:
+        """Given the results of the forward pass, the node of each output, or None."""
         node = Node(self, results[self.output_count :], parents)
-        nodes = iter([node] if self.single else output_nodes(node, sum(self.out_tracked)))
-        outputs = results[: self.output_count]
-        return outputs, [next(nodes) if tracked else None for tracked in self.out_tracked]
+        nodes = [node] if self.single else output_nodes(node, sum(self.out_tracked))
+        return spread(nodes, self.out_tracked)
 
 
 @derivation
@@ -143,18 +160,25 @@ def linearization(program: Program, tracked: Flags) -> Linearization:
     return Linearization(program, tracked)
 
 
-class TapeTracer(DerivativeTracer):
-    __slots__ = ("node",)
-
-    def __init__(self, trace: Trace, value: Any, type: ArrayType, node: Node) -> None:
-        self.trace, self.value, self.type, self.node = trace, value, type, node
-
-
-class TapeTrace(Trace):
+class TapeTrace(Tape):
     name = "grad"
 
+    def __enter__(self) -> Self:
+        self.outer, STATE.tape = STATE.tape, self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.alive, STATE.tape = False, self.outer
+
+    def derivative(self, program: Program, tracked: Flags) -> Linearization:
+        return linearization(program, tracked)
+
     def track(self, value: Any, type: ArrayType, node: Node | None) -> Array:
-        return wrapped(value, type) if node is None else TapeTracer(self, value, type, node)
+        if node is None:
+            return wrapped(value, type)
+        return (TapeTracer if isinstance(value, Tracer) else KnownTapeTracer)(
+            self, value, type, node
+        )
 
     def untrack(self, x: Any) -> Any:
         return wrapped(x.value, x.type) if isinstance(x, Array) and x.trace is self else x
@@ -177,34 +201,69 @@ class TapeTrace(Trace):
         if known and derivative.simple:
             results = derivative.forward.run(*values)
             node = Node(derivative, results[1:], parents)
-            return [TapeTracer(self, results[0], program.output_types[0], node)]
+            return [KnownTapeTracer(self, results[0], program.output_types[0], node)]
         outputs, nodes = derivative.record(values, parents)
         return list(map(self.track, outputs, program.output_types, nodes))
 
 
-def backward(seeds: Iterable[tuple[Node, Any]]) -> dict[Node, Any]:
-    """Send cotangents back through the graph, and return those that reach its leaves."""
+def check_saved(node: Node) -> None:
+    if node.residuals is None and node.derivative.saves:
+        raise located(
+            RuntimeError,
+            "Trying to backward through the graph a second time, but its saved values are freed.",
+            "Pass retain_graph=True to the earlier pass, or detach() what is reused.",
+        )
+
+
+def backward(
+    seeds: Iterable[tuple[Node, Any]],
+    attend: Callable[[Node, Any], Sequence[Any]] | None = None,
+    since: float = math.inf,
+    release: bool = False,
+) -> dict[Node, Any]:
+    """Send cotangents back through the graph, and return those that reach its leaves.
+
+    Args:
+        attend: Gives the shares of each node that has notes, or is older than the order `since`.
+        release: Free each node's residuals once they have been used.
+    """
     pending: dict[Node, Any] = {}
     queue: list[tuple[int, Node]] = []
-    shares = seeds
+    parents: Sequence[Node]
+    shares: Sequence[Any]
+    parents, shares = tuple(zip(*seeds)) or ((), ())
     # A branch that was not selected may compute with NaN, which is no cause for a warning.
     with np.errstate(all="ignore"):
         while True:
-            for parent, share in shares:
+            position = 0  # Quicker than zip, for so few.
+            for parent in parents:
+                share = shares[position]
+                position += 1
                 if share is None:
                     continue
-                earlier = pending.get(parent)
-                if earlier is not None:
-                    pending[parent] = add_shares(earlier, share)
-                    continue
-                pending[parent] = share
-                if parent.derivative is not None:
-                    heappush(queue, (parent.order, parent))
+                if parent not in pending:
+                    pending[parent] = share
+                    if parent.derivative is not None:
+                        heappush(queue, (parent.order, parent))
+                elif type(share) in KNOWN and type(pending[parent]) in KNOWN:
+                    pending[parent] = pending[parent] + share
+                else:
+                    pending[parent] = add_shares(pending[parent], share)
             if not queue:
                 return pending
-            node = heappop(queue)[1]
-            pulled = node.derivative.pull(node.residuals, pending.pop(node))  # type: ignore[union-attr]
-            shares = zip(node.parents, pulled)
+            order, node = heappop(queue)
+            cotangent, derivative, residuals = pending.pop(node), node.derivative, node.residuals
+            run = derivative.run_plain
+            if attend is not None and (node.notes is not None or order > since):
+                shares = attend(node, cotangent)
+            elif run is not None and type(cotangent) in KNOWN and type(residuals) is tuple:
+                shares = run(*residuals, cotangent)
+            else:
+                check_saved(node)
+                shares = derivative.pull(residuals, cotangent)
+            if release and derivative.saves:
+                node.residuals = None
+            parents = node.parents
 
 
 def push_forward(outputs: Sequence[Node], tangents: dict[Node, Any]) -> dict[Node, Any]:

@@ -8,9 +8,10 @@ from types import MethodType
 from typing import Any
 
 from fgrad.core import tree
-from fgrad.core.array import Array
+from fgrad.core.array import Array, Trace
 from fgrad.core.conversion import as_array
 from fgrad.core.errors import located
+from fgrad.core.stateful import seen_by
 
 
 class Wrapper:
@@ -59,8 +60,11 @@ class Transformed(Wrapper):
         return Transformed, (self.transform, self.__wrapped__, *self.options)
 
 
-def flatten_arrays(value: Any) -> tuple[list[Array], tree.Structure]:
+def flatten_arrays(value: Any, trace: Trace | None = None) -> tuple[list[Array], tree.Structure]:
+    """Pass the trace if `value` is the result of the function that it runs."""
     leaves, structure = tree.flatten(value)
+    if trace is not None:
+        leaves = [seen_by(trace, leaf) for leaf in leaves]
     return [as_array(leaf) for leaf in leaves], structure
 
 

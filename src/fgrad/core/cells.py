@@ -1,0 +1,163 @@
+"""State that compiled code keeps up with: cells, flags, and items of dicts.
+
+When nothing is being compiled, these are plain reads and writes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
+from operator import attrgetter, methodcaller
+from typing import Any
+
+from fgrad.core.array import Array
+from fgrad.core.capture import (
+    Address,
+    Capture,
+    Condition,
+    Reader,
+    current_capture,
+    here,
+    weak_address,
+)
+from fgrad.core.conversion import as_array, contiguous
+from fgrad.core.stateful import Change, Stateful
+from fgrad.core.types import PYTHON_SCALAR_TYPES
+
+
+def is_capturing() -> bool:
+    """Whether `jit` is tracing the code that is running now."""
+    return current_capture() is not None
+
+
+class Cell(Stateful):
+    """Holds an array or a Python number. Compiled code reads it, and writes it, at each call."""
+
+    def __init__(self, value: Any) -> None:
+        self._set(value)
+        capture = current_capture()
+        if capture is not None:
+            capture.add(self)
+
+    def get(self) -> Any:
+        return here(self)._value
+
+    def set(self, value: Any) -> None:
+        here(self)._set(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cell, (self.get(),)
+
+    def __repr__(self) -> str:
+        return f"Cell({self.get()!r})"
+
+    def _set(self, value: Any) -> None:
+        if type(value) is not Array and type(value) not in PYTHON_SCALAR_TYPES:
+            value = value._payload() if isinstance(value, Stateful) else as_array(value)
+        self._value = value
+
+    def _set_number(self, value: Array) -> None:
+        self._set(value.value.item() if type(value) is Array else value)
+
+    def _payload(self) -> Array:
+        return as_array(self.get())
+
+    _snapshot = _payload
+
+    def _fetch(self) -> Any:
+        return self._value
+
+    def _settle(self) -> None:
+        if type(self._value) is Array:
+            self._value = contiguous(self._value)
+
+    def _stand_in(self, value: Array, capture: Capture, address: Address) -> Cell:
+        return Cell(value)
+
+    def _changes(self, value: Array | None) -> Iterable[Change]:
+        if value is None:
+            self._born = None
+        elif self._value is value:
+            return []
+        now = as_array(self._value)
+        return [Change(Cell._set_number if now.type.weak else Cell._set, now)]
+
+    def _reviver(self) -> Callable[[Array], Any]:
+        return Cell
+
+
+class _Item(Cell):
+    """A view of a number in a dict."""
+
+    def __init__(self, mapping: Mapping[Any, Any], key: Any) -> None:
+        self.mapping, self.key = mapping, key
+
+    def get(self) -> Any:
+        return self.mapping[self.key]
+
+    _fetch = get
+
+    def _settle(self) -> None:
+        pass
+
+
+def live_item(mapping: Mapping[Any, Any], key: Any) -> Any:
+    """`mapping[key]`, a number. Compiled code reads it afresh, so a new value costs nothing."""
+    capture, value = current_capture(), mapping[key]
+    if capture is None or isinstance(value, Stateful):
+        return watch_item(mapping, key)
+    if (id(mapping), key) not in capture.items:
+        address = Address(_Item(mapping, key))
+        capture.items[id(mapping), key] = capture.new_input(address, as_array(value))
+    return capture.items[id(mapping), key]
+
+
+def _guard(owner: Any, key: Hashable, read: Reader, value: Any) -> None:
+    """Only the first read counts: a later one may see what the function itself has set."""
+    capture = current_capture()
+    if capture is not None:
+        capture.touch()
+        place = id(owner), key
+        if place not in capture.conditions and place not in capture.assignments:
+            name = f"`{key}` of a {type(owner).__name__} changed"
+            capture.conditions[place] = Condition(name, weak_address(owner), read, value)
+
+
+def watch(owner: Any, name: str) -> Any:
+    """An attribute that the code may branch on: `jit` compiles a version for each value."""
+    value = getattr(owner, name)
+    _guard(owner, name, attrgetter(name), value)
+    return value
+
+
+def watch_item(mapping: Mapping[Any, Any], key: Any) -> Any:
+    """Like `watch`, for `mapping[key]`."""
+    value = mapping[key]
+    _guard(mapping, key, methodcaller("get", key), value)
+    return value
+
+
+class Flag:
+    """An attribute that is watched when it is read, and that compiled code sets again."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name, self.slot = name, f"_flag_{name}"
+        self.read = attrgetter(self.slot)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        value = self.read(instance)
+        _guard(instance, self.name, self.read, value)
+        return value
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        capture = current_capture()
+        if capture is not None:
+            capture.touch()
+            change = Change(partial(self._put, value))
+            capture.assignments[id(instance), self.name] = weak_address(instance), change
+        self._put(value, instance)
+
+    def _put(self, value: Any, instance: Any, _: None = None) -> None:
+        vars(instance)[self.slot] = value

@@ -1,0 +1,1 @@
+"""The object style: variables, modules and stateful optimizers, on the functional core."""

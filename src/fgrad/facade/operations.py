@@ -1,0 +1,202 @@
+"""Running pure functions of arrays on variables, as one cached operation and one node each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from fgrad.core import tree
+from fgrad.core.array import EAGER, Array, Tracer
+from fgrad.core.capture import current_capture
+from fgrad.core.conversion import snapshot
+from fgrad.core.graph import Node, Tape, countdown
+from fgrad.core.ir import Program
+from fgrad.core.operation import SCALARS, TRACKED, Operation, borrow_operand, parse_key, program_for
+from fgrad.core.tracing import STATE, BoundedCache, top_trace
+from fgrad.core.types import ArrayType
+from fgrad.facade.history import replayable
+from fgrad.facade.holder import Holder, contents, cut
+from fgrad.facade.modes import MODE, is_grad_enabled, no_grad
+from fgrad.transforms.cotangents import bare, wrapped
+from fgrad.transforms.flags import chosen
+
+_OPERANDS = (Holder, float, int, Array, np.ndarray, np.generic, complex, list, tuple)
+# As in `apply`, with the result's class.
+_shortcuts: BoundedCache[tuple[Program, Any, ArrayType | None, Any]] = BoundedCache()
+_new = object.__new__
+
+
+def run(function: Operation, operands: Sequence[Any], static: tuple[Any, ...] = ()) -> Any:
+    """`function(*operands, *static)`, where the function sees arrays and the caller variables."""
+    if STATE.scope is not None:
+        return _dispatch(function, operands, static)
+    # The counterpart of `apply`, and written out in full for the same reason.
+    key, values, parents = [function, static], [], []
+    for x in operands:
+        if isinstance(x, Holder):
+            memory = x._memory
+            if memory is not None and x._seen != memory.stamp and not x._refresh():
+                return _dispatch(function, operands, static)
+            key.append(type(x))
+            if x._node is not None and MODE.enabled:
+                parents.append(x._node)
+                key.append(TRACKED)
+            key.append(x._type)
+            values.append(x._value)
+        elif type(x) is Array:
+            key.append(x.type)
+            values.append(x.value)
+        else:
+            scalar = SCALARS.get(type(x))
+            if scalar is None or (type(x) is int and x.bit_length() > 63):
+                return _dispatch(function, operands, static)
+            key.append(scalar[0])
+            values.append(scalar[1](x))
+    found = tuple(key)
+    program, derivative, out_type, kind = _shortcuts.get(found) or _shortcut(found)
+    if out_type is None:
+        return _dispatch(function, operands, static)
+    results = program.run(*values)
+    out = _new(kind)
+    out._value = results[0]
+    out._type = out_type
+    out._memory = None
+    if derivative is None:
+        out._node = None
+    else:
+        out._node = made = _new(Node)
+        made.derivative = derivative
+        made.residuals = results[1:]
+        made.parents = parents
+        made.order = next(countdown)
+        made.notes = None
+    return out
+
+
+def result_class(kinds: Iterable[Any]) -> Any:
+    """The class of what is computed from operands of these classes."""
+    ranked = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Holder)]
+    return max(ranked, key=lambda kind: kind.rank, default=Holder.plain_class).result_class
+
+
+def _shortcut(key: tuple[Any, ...]) -> tuple[Program, Any, ArrayType | None, Any]:
+    (types, tracked), kind = parse_key(key[2:]), result_class(key[2:])
+    program, structure = program_for(key[0], types, key[1])
+    out_type, derivative = None if structure else program.output_types[0], None
+    if out_type is not None and out_type.inexact and any(tracked) and kind.tracks:
+        derivative = replayable(program, tracked, _name(key[0]))
+        program, derivative = derivative.forward, derivative if derivative.simple else None
+    return _shortcuts.store(key, (program, derivative, out_type, kind))
+
+
+def _name(function: Operation) -> str:
+    return getattr(function, "__name__", "operation")
+
+
+def _dispatch(function: Operation, operands: Sequence[Any], static: tuple[Any, ...]) -> Any:
+    arrays: list[Any] = []
+    live = []
+    for given in operands:
+        x = given if isinstance(given, (Holder, Array)) else borrow_operand(given)
+        arrays.append(x._current() if isinstance(x, Holder) else x)
+        if x is not given and type(x) is Array and type(x.value) is np.ndarray:
+            live.append(x.value)
+    types = [x._type if isinstance(x, Holder) else x.type for x in arrays]
+    program, structure = program_for(function, types, static)
+    outputs = _call(program, arrays, _name(function), live)
+    return outputs[0] if structure is None else structure.unflatten(outputs)
+
+
+def _call(program: Program, operands: Sequence[Any], name: str, live: list[Any]) -> list[Any]:
+    """Variables among the operands are current. `live` lists values that NumPy code may change.
+
+    A variable's graph belongs to the transform that traces its value. If another operand has a
+    newer one, that transform goes first, and meets the variable as one of its constants.
+    """
+    kind = result_class(map(type, operands))
+    recording = is_grad_enabled() and kind.tracks
+    nodes = [x._node if recording and isinstance(x, Holder) else None for x in operands]
+    arrays = [wrapped(x._value, x._type) if isinstance(x, Holder) else x for x in operands]
+    live += [x._value for x in operands if isinstance(x, Holder) and x._is_live()]
+    top = top_trace(arrays)
+    if top is not EAGER:
+        capture = current_capture()
+        for place, x in enumerate(arrays):
+            if isinstance(x, Tracer):
+                home = x.trace
+                if not recording and home.level < (MODE.since if kind.tracks else math.inf):
+                    arrays[place] = wrapped(cut(x), x.type)
+            else:
+                home = capture.trace if capture else EAGER
+                if any(x.value is value for value in live):
+                    arrays[place] = Array(snapshot(x.value), x.type)
+            if nodes[place] is not None and home is not top:
+                arrays[place], nodes[place] = operands[place]._snapshot(), None
+        top = top if recording else top_trace(arrays)
+    tracked = tuple([node is not None for node in nodes])
+    derivative = replayable(program, tracked, name) if any(tracked) else None
+    results = top.call(derivative.forward if derivative else program, arrays)
+    values: Sequence[Any] = [_private(bare(x), live) for x in results]
+    out_nodes: Sequence[Node | None] = [None] * len(values)
+    if derivative is not None:
+        values = tuple(values) if top is EAGER else values
+        out_nodes = derivative.output_nodes(values, chosen(nodes, tracked))
+    outputs = []
+    for value, out_type, node in zip(values, program.output_types, out_nodes):
+        if isinstance(value, Holder):  # The transform had nothing to add to this output.
+            value, _, lower = contents(value)
+            node = node or lower
+        outputs.append(kind._make(value, out_type, node))
+    return outputs
+
+
+def _private(value: Any, live: Sequence[Any]) -> Any:
+    if live and type(value) is np.ndarray and any(np.may_share_memory(value, x) for x in live):
+        return snapshot(value)
+    return value
+
+
+class VariableTrace(Tape):
+    """It outranks every transform, so that all work on variables comes here first."""
+
+    name = "the tape of variables"
+
+    def __init__(self) -> None:
+        self.level, self.alive = math.inf, True
+
+    def call(self, program: Program, operands: Sequence[Any]) -> list[Array]:
+        current = [x._current() if isinstance(x, Holder) else x for x in operands]
+        alone = len(program.equations) == 1 and not program.compiler
+        return _call(program, current, program.equations[0].primitive.name if alone else "call", [])
+
+
+def unary_method(function: Operation) -> Callable[[Any], Any]:
+    """A method that runs `function(self)`."""
+    return lambda self: run(function, (self,))
+
+
+def binary_method(function: Operation, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    """An operator's method, which runs `function(self, other)` or `function(other, self)`."""
+
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, _OPERANDS) and not hasattr(other, "__array__"):
+            return NotImplemented
+        return run(function, (other, self) if reflected else (self, other))
+
+    return method
+
+
+def lifted(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call any function of arrays on trees that hold variables, and give variables back."""
+    leaves, structure = tree.flatten((args, kwargs))
+    kind = result_class(map(type, leaves))
+    args, kwargs = structure.unflatten(
+        x._snapshot() if isinstance(x, Holder) else x for x in leaves
+    )
+    with nullcontext() if kind.tracks else no_grad():
+        result = function(*args, **kwargs)
+    return tree.map_leaves(lambda x: kind.wrap(x) if isinstance(x, (Array, Holder)) else x, result)

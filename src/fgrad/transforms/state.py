@@ -1,0 +1,224 @@
+"""Calling a program that was traced from a function with state.
+
+Its inputs are the arguments and then the values read; its outputs are the results and then the
+changes. A plan checks the conditions, fetches the inputs, and repeats the changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from fgrad.core import tree
+from fgrad.core.array import Array
+from fgrad.core.capture import PRESENT, Address, Capture, Condition
+from fgrad.core.conversion import as_array
+from fgrad.core.errors import located
+from fgrad.core.staging import Staged, StagingTrace, stage
+from fgrad.core.stateful import Change, Stateful
+from fgrad.core.tracing import STATE
+from fgrad.core.types import ArrayType
+from fgrad.transforms.dispatch import Writer
+from fgrad.transforms.guards import is_same
+
+Function = Callable[..., Any]
+
+
+class Plan:
+    """Made as the traced function returns. It keeps none of the stand-ins."""
+
+    def __init__(
+        self,
+        capture: Capture,
+        arguments: Sequence[Any],
+        types: Sequence[ArrayType],
+        results: list[Any],
+    ) -> None:
+        self.kinds = [type(x) if isinstance(x, Stateful) else None for x in arguments]
+        self.revivers = [x._reviver() if isinstance(x, Stateful) else None for x in results]
+        self.outputs: list[Any] = []
+        self.changes: list[tuple[Address, Change]] = []  # With a structure in place of each value.
+        self.is_differentiable = False
+        self._give(results)
+        self.touched, changes = capture.changes()
+        while changes:
+            self._repeat(*changes.pop(0))
+        # Later calls would find these already there, so this trace is good for one call alone.
+        survivors = capture.survivors()
+        for x in survivors:
+            for change in x._changes(None):
+                self._repeat(Address(x), change)
+        for address, change in capture.assigned():
+            self._repeat(address, change)
+        self.is_reusable = not survivors
+        self.is_differentiable &= not capture.ran_backward
+        self.inputs, self.conditions = capture.inputs, capture.required()
+        self.types = [*types, *capture.types]  # Of the inputs, with their weakness.
+
+    def _give(self, leaves: list[Any]) -> None:
+        self.is_differentiable |= any(isinstance(x, Stateful) and x._is_tracked() for x in leaves)
+        self.outputs += [x._payload() if isinstance(x, Stateful) else x for x in leaves]
+        leaves.clear()
+
+    def _repeat(self, address: Address, change: Change) -> None:
+        leaves, structure = tree.flatten(change.value)
+        self._give(leaves)
+        self.changes.append((address, change._replace(value=structure)))
+
+    @property
+    def is_pure(self) -> bool:
+        return not (
+            self.inputs or self.conditions or self.changes or any(self.kinds + self.revivers)
+        )
+
+    def failed(self, leaves: Sequence[Any]) -> str | None:
+        """Why the program does not fit this call, if it does not."""
+        for condition in self.conditions:
+            if not _holds(condition, leaves):
+                return condition.name
+        return None if self.is_apart(*leaves) else "two of its variables now share memory"
+
+    def check_apart(self, leaves: Sequence[Any]) -> None:
+        if not self.is_apart(*leaves):
+            raise located(
+                RuntimeError,
+                "a compiled function changes a variable that it also reaches through an alias.",
+                "Take the view or the detach() inside the function, or use a clone().",
+            )
+
+    def operands(self, leaves: Sequence[Any]) -> list[Array]:
+        """The program's inputs, in a form that any transform can take."""
+        return [
+            x._payload() if isinstance(x, Stateful) and not self.is_differentiable else as_array(x)
+            for x in (*leaves, *[address.find(leaves) for address in self.inputs])
+        ]
+
+    def settle(self, leaves: Sequence[Any]) -> None:
+        for address in self.touched:
+            address.find(leaves)._settle()
+
+    def finish(self, outputs: Sequence[Any], leaves: Sequence[Any]) -> list[Any]:
+        """Repeat the changes, and give the leaves of the function's result."""
+        remaining = (
+            x._payload() if isinstance(x, Stateful) and not x._is_tracked() else x for x in outputs
+        )
+        results = [revive(x) if revive else x for revive, x in zip(self.revivers, remaining)]
+        owners = [address.find(leaves) for address, _ in self.changes]
+        for owner, (_, (repeat, structure, _)) in zip(owners, self.changes):
+            repeat(
+                owner, structure.unflatten([next(remaining) for _ in range(structure.num_leaves)])
+            )
+        return results
+
+    # The rest is the same again as generated code, for calls on known values.
+
+    def _writer(self) -> _OwnerWriter:
+        return _OwnerWriter(len(self.kinds))
+
+    def _write_apart(self, writer: _OwnerWriter) -> None:
+        written = {id(a) for a, change in self.changes if change.writes_memory}
+        changed = {id(a) for a, _ in self.changes} if any(self.kinds) else set()
+        for chosen, key in ((written, "{}._footprint()"), (changed, "id({})")):
+            own = [key.format(writer.owner(a)) for a in self.touched if id(a) in chosen]
+            others = [key.format(writer.owner(a)) for a in self.touched if id(a) not in chosen]
+            if own:
+                writer.lines.append(f"own = {{{', '.join(own)}}}")
+                writer.miss_if(
+                    f"len(own) < {len(own)} or not own.isdisjoint([{', '.join(others)}])"
+                )
+
+    @cached_property
+    def is_apart(self) -> Function:
+        """Whether nothing that the function changes is reached in two ways."""
+        writer = self._writer()
+        self._write_apart(writer)
+        return writer.function(writer.leaves, "True", miss=False)
+
+    def entry(self, compiled: Function) -> Function:
+        """Wrap the compiled code. Like it, the result gives None for a call that does not fit."""
+        writer = self._writer()
+        writer.miss_if(f"{writer.provide(STATE)}.scope is not None")
+        for name, kind in zip(writer.leaves, self.kinds):
+            if kind is not None:
+                writer.miss_if(f"type({name}) is not {writer.provide(kind)}")
+        for condition in self.conditions:
+            writer.require(condition)
+        self._write_apart(writer)
+        given = [f"{x}._fetch()" if kind else x for x, kind in zip(writer.leaves, self.kinds)]
+        given += [f"{writer.owner(address)}._fetch()" for address in self.inputs]
+        owners = [writer.owner(address) for address, _ in self.changes]
+        writer.lines.append(f"out = {writer.provide(compiled)}({', '.join(given)})")
+        writer.miss_if("out is None")
+        count = len(self.revivers) + sum(change.value.num_leaves for _, change in self.changes)
+        outputs = iter(writer.unpack("out", count))
+        results = [f"{writer.provide(f)}({x})" if f else x for f, x in zip(self.revivers, outputs)]
+        for owner, (_, (repeat, structure, _)) in zip(owners, self.changes):
+            value = writer.rebuilt(structure, outputs)
+            writer.lines.append(f"{writer.provide(repeat)}({owner}, {value})")
+        return writer.function(writer.leaves, f"[{', '.join(results)}]", miss=None)
+
+
+def _holds(condition: Condition, leaves: Sequence[Any]) -> bool:
+    try:
+        now = condition.read(condition.address.find(leaves))
+    except (AttributeError, ReferenceError):  # The attribute or its owner is gone.
+        return False
+    return now is not None if condition.value is PRESENT else is_same(now, condition.value)
+
+
+class _OwnerWriter(Writer):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.leaves = [f"a{number}" for number in range(count)]
+        self.owners: dict[int, str] = {}
+
+    def owner(self, address: Address) -> str:
+        if id(address) not in self.owners:
+            whole = address.argument
+            name = self.provide(address.root) if whole is None else self.leaves[whole]
+            if address.part is not None:
+                (name,) = self.unpack(f"[{self.provide(address.part)}({name})]", 1)
+            self.owners[id(address)] = name
+        return self.owners[id(address)]
+
+    def require(self, condition: Condition) -> None:
+        self.lines.append(
+            f"try: now = {self.provide(condition.read)}({self.owner(condition.address)})"
+        )
+        self.lines.append("except (AttributeError, ReferenceError): return MISS")
+        if condition.value is PRESENT:
+            self.miss_if("now is None")
+        else:
+            value = self.provide(condition.value)
+            self.miss_if(f"now is not {value} and not {self.provide(is_same)}(now, {value})")
+
+
+def stage_with_state(
+    function: Function,
+    leaves: Sequence[Any],
+    types: Sequence[ArrayType],
+    name: str,
+    input_names: Callable[[], Sequence[str]] = tuple,
+    pure: bool = False,
+) -> tuple[Staged, Plan]:
+    """Like `stage`, for a function that may touch cells and variables. Nothing is changed yet."""
+    made: list[Any] = []
+
+    def flat(*arrays: Array) -> list[Any]:
+        assert isinstance(STATE.staging, StagingTrace)
+        with Capture(STATE.staging, pure) as capture:
+            arguments = (
+                capture.adopt(x, Address(argument=number), array)
+                if isinstance(x, Stateful)
+                else array
+                for number, (x, array) in enumerate(zip(leaves, arrays))
+            )
+            results, structure = tree.flatten(function(*arguments))
+            plan = Plan(capture, leaves, types, results)
+        made.extend([plan, structure])
+        outputs, plan.outputs = plan.outputs, []
+        return outputs
+
+    staged = stage(flat, types, name, input_names)
+    return staged._replace(structure=made[1]), made[0]
