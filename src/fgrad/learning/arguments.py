@@ -12,12 +12,16 @@ from fgrad.primitives.elementwise import convert, select
 from fgrad.primitives.shapes import reshape
 
 
-def apply_optional(function: Operation, operands: Sequence[Any], *static: Any) -> Any:
-    """Like `apply`, where any operand may be None."""
+def without_gaps(function: Operation, operands: Sequence[Any], static: Any) -> tuple[Any, Any, Any]:
+    """The arguments of `apply` for a call in which any operand may be None."""
     given = [x for x in operands if x is not None]
     if len(given) == len(operands):
-        return apply(function, given, static)
-    return apply(_with_gaps, given, (function, tuple([x is None for x in operands]), static))
+        return function, given, static
+    return _with_gaps, given, (function, tuple([x is None for x in operands]), static)
+
+
+def apply_optional(function: Operation, operands: Sequence[Any], *static: Any) -> Any:
+    return apply(*without_gaps(function, operands, static))
 
 
 def _with_gaps(*arguments: Any) -> Any:

@@ -52,6 +52,11 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
     return None if padding_idx is None else padding_idx % rows
 
 
+def without_padding_slope(rows: Array, indices: Array, padding_idx: int, count: int) -> Any:
+    is_padding = reshape(indices == padding_row(padding_idx, count), (*indices.shape, 1))
+    return select(is_padding, stop_gradient_p(rows), rows)
+
+
 @operation(2)
 def _embedding(indices: Array, weight: Array, padding_idx: int | None) -> Any:
     if weight.ndim != 2:
@@ -60,8 +65,7 @@ def _embedding(indices: Array, weight: Array, padding_idx: int | None) -> Any:
     rows = gather(weight, indices)
     if padding_idx is None:
         return rows
-    is_padding = reshape(indices == padding_row(padding_idx, len(weight)), (*indices.shape, 1))
-    return select(is_padding, stop_gradient_p(rows), rows)
+    return without_padding_slope(rows, indices, padding_idx, len(weight))
 
 
 def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Any:

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fgrad.numpy as fnp
+from fgrad import random
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled
 from fgrad.core.errors import located
 from fgrad.learning.activations import relu, sigmoid
 from fgrad.learning.arguments import apply_optional, one_of
-from fgrad.learning.dense import linear
+from fgrad.learning.dense import dropout, linear
+from fgrad.primitives.control import parts
 from fgrad.primitives.elementwise import convert
-from fgrad.primitives.shapes import slice_axis
+from fgrad.primitives.shapes import concatenate, move_axis, slice_axis, stack
 from fgrad.transforms.loops import scan
 
 Optional = Array | None
@@ -83,17 +85,56 @@ def _recur(*arguments: Any) -> Any:
     return scan(step, start, incoming, reverse=direction < 0)[::-1]
 
 
+def state_parts(kind: str, state: Any) -> Sequence[Any]:
+    count = CELLS[kind].states
+    if count == 1 or state is None:
+        return (state,) * count
+    if not isinstance(state, (tuple, list)) or len(state) != count:
+        raise located(TypeError, "the state of an LSTM is a pair (h, c).")
+    return state
+
+
+def _state(held: Sequence[Any]) -> Any:
+    return tuple(held) if len(held) > 1 else held[0]
+
+
 def recur(kind: str, direction: int, x: Any, state: Any, *weights: Any) -> Any:
     """Run a cell of `CELLS` forwards (1) or backwards (-1) for (outputs, state), or once (0).
 
     A state is a tuple for an LSTM, one array for the others, and None for zeros.
     """
-    if CELLS[kind].states == 1:
-        result = apply_optional(_recur, (x, state, *weights), kind, direction)
-        return (result[0], result[1][0]) if direction else result[0]
-    if state is not None and not (isinstance(state, (tuple, list)) and len(state) == 2):
-        raise located(TypeError, "the state of an LSTM is a pair (h, c).")
-    return apply_optional(_recur, (x, *(state or (None, None)), *weights), kind, direction)
+    result = apply_optional(_recur, (x, *state_parts(kind, state), *weights), kind, direction)
+    return (result[0], _state(result[1])) if direction else _state(result)
+
+
+def stacked_layers(x: Array, key: Optional, *arguments: Any) -> Any:
+    """Several layers, with dropout between them, as the modules RNN, GRU and LSTM run them.
+
+    After the parts of the first state come four weights for each layer and direction.
+    """
+    *arrays, kind, bidirectional, batch_first, p = arguments
+    starts, weights = parts(arrays, CELLS[kind].states)
+    directions = (1, -1)[: 1 + bidirectional]
+    if x.ndim not in (2, 3):
+        raise located(ValueError, f"a recurrent layer takes 2 or 3 axes, not {x.type}.")
+    time_axis = int(batch_first and x.ndim == 3)
+    x = move_axis(x, time_axis, 0)
+    shape = (len(weights) // 4, *x.shape[1:-1], weights[1].shape[1])
+    for start in starts:
+        if start is not None and start.shape != shape:
+            raise located(ValueError, f"expected a hidden state of {shape}, got {start.shape}.")
+    ends: list[Any] = []
+    while len(ends) < shape[0]:
+        if ends and key is not None:
+            x = dropout(random.fold_in(key, len(ends)), x, p)
+        outputs = []
+        for turn, direction in enumerate(directions, len(ends)):
+            first = [None if start is None else start[turn] for start in starts]
+            output, end = _recur(x, *first, *weights[4 * turn : 4 * turn + 4], kind, direction)
+            outputs.append(output)
+            ends.append(end)
+        x = concatenate(outputs, x.ndim - 1)
+    return move_axis(x, 0, time_axis), _state([stack(part) for part in zip(*ends)])
 
 
 def rnn_cell(

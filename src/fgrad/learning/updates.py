@@ -20,6 +20,8 @@ from fgrad.core.operation import apply
 from fgrad.core.types import FLOAT32, FLOAT64
 from fgrad.primitives.control import parts
 from fgrad.primitives.elementwise import conjugate, convert, imag, make_complex, real, select
+from fgrad.primitives.indexing import gather, scatter
+from fgrad.primitives.reductions import cummax_p
 from fgrad.primitives.shapes import reshape
 
 Slots = dict[str, Any]
@@ -143,6 +145,20 @@ def _update_all(*arguments: Any) -> list[Array]:
     return results
 
 
+def _update_rows(*arguments: Any) -> list[Array]:
+    """Each row that is named gets the sum of its gradients, so repeated rows agree."""
+    *settings, indices, gradients, step = arguments[: len(arguments[-1].settings) + 3]
+    *tables, form = arguments[len(settings) + 3 :]
+    order = fnp.argsort(indices)
+    rows = gather(indices, order)
+    starts = select(rows != fnp.roll(rows, 1), np.arange(len(rows)), 0)
+    first = cummax_p(starts, axis=0)
+    totals = scatter(filled(gradients.type, 0), gather(gradients, order), first, mode="add")
+    taken = [gather(table, rows) for table in tables]
+    step, *updated = _update_all(*settings, gather(totals, first), step, *taken, form)
+    return [step, *[scatter(table, new, rows, mode="set") for table, new in zip(tables, updated)]]
+
+
 class Rule:
     """An optimizer as a pair of pure functions, `init` and `update`.
 
@@ -204,6 +220,16 @@ class Rule:
         """Map (gradient, step, parameter, *slots) for each parameter in turn to the same, less
         the gradient, one step later."""
         results: list[Any] = apply(_update_all, [*settings, *operands], (self.form,))
+        return results
+
+    @property
+    def skips_zero_gradients(self) -> bool:
+        """Whether an element whose gradient is zero stays as it is, and its slots too."""
+        return "weight_decay" not in self.settings and set(self.form.slots) <= {"sum"}
+
+    def apply_to_rows(self, settings: Sequence[Any], indices: Any, *operands: Any) -> list[Any]:
+        """`apply` for one parameter, whose gradient is given for the rows at `indices` alone."""
+        results: list[Any] = apply(_update_rows, [*settings, indices, *operands], (self.form,))
         return results
 
 

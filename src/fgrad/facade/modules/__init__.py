@@ -1,0 +1,1 @@
+"""Modules: objects that hold parameters, and call the pure functions of `fgrad.learning`."""
