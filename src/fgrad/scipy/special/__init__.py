@@ -2,6 +2,7 @@
 
 # ruff: noqa: I001, RUF022
 # fmt: off
+from fgrad.numpy.log_space import log_softmax, logsumexp, softmax
 from fgrad.scipy.special.bessel_family import (
     airy, hankel1, hankel2, i0, i0e, i1, i1e, iv, ive, j0, j1, jn, jv, k0, k0e, k1, k1e, kn, kv,
     kve, y0, y1, yn, yv,
@@ -20,7 +21,7 @@ from fgrad.scipy.special.integrals import (
 )
 from fgrad.scipy.special.logarithms import (
     boxcox, boxcox1p, cbrt, entr, exp2, exp10, expit, expm1, exprel, huber, kl_div, log1p,
-    log_expit, log_softmax, logit, logsumexp, pseudo_huber, rel_entr, softmax, softplus, xlog1py,
+    log_expit, logit, pseudo_huber, rel_entr, softplus, xlog1py,
     xlogy,
 )
 

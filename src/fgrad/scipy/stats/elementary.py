@@ -125,7 +125,7 @@ gumbel_r = continuous(
 def _extreme_log_density(z: Array, c: Array) -> Any:
     end = c * z == 1
     gumbel = _generalized_log(where(end, 0, z), -c)
-    return where(end, where(c == 1, 0 * c, -INFINITY), _gumbel_log_density(gumbel) + c * gumbel)
+    return where(end, xlogy(1 - c, 0), _gumbel_log_density(gumbel) + c * gumbel)
 
 
 genextreme = continuous(
