@@ -130,6 +130,15 @@ def test_an_unrecorded_write_inside_keeps_the_gradient_outside():
     assert x.grad.tolist() == [0, 0]
 
 
+def test_custom_rules_hold_whether_backward_is_inside_or_outside():
+    reverse = fgrad.custom_vjp(lambda x: x)
+    reverse.defvjp(lambda x: (x, None), lambda _, gradient: (-gradient,))
+    x = Parameter(3.0)
+    fgrad.jit(lambda: reverse(x) ** 2)().backward()
+    fgrad.jit(lambda: (reverse(x) ** 2).backward())()
+    assert x.grad.item() == -12
+
+
 def test_arguments_are_changed_in_place():
     @fgrad.jit
     def descend(w, x):

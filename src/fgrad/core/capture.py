@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Self, TypeVar
 
 from fgrad.core.array import Array
+from fgrad.core.ir import Atom
 from fgrad.core.staging import StagingTrace
 from fgrad.core.stateful import Change, Stateful
 from fgrad.core.tracing import STATE
@@ -109,6 +110,8 @@ class Capture(Scope):
         self.items: dict[Hashable, Array] = {}
         self.kept: list[Any] = []  # Alive until the function returns, and no longer.
         self.ran_backward = False
+        # By equation number: what that copy is to read instead, if the whole is differentiated.
+        self.originals: dict[int, Atom] = {}
         self._touched: list[tuple[Address, Stateful, Array]] = []
         self._arguments: dict[int, tuple[Address, Any]] = {}
         self._made: list[weakref.ref[Stateful]] = []

@@ -20,7 +20,7 @@ from fgrad.transforms.cotangents import bare, finished
 
 
 def gradient_of(cotangent: Any) -> Array:
-    """The tape follows JAX's convention for complex numbers, of which PyTorch's is the conjugate."""
+    """For complex numbers, PyTorch's convention is the conjugate of the tape's."""
     return conjugate(finished(cotangent))
 
 
@@ -44,7 +44,7 @@ def _tracked(x: Any, what: str) -> Any:
         raise located(
             RuntimeError,
             f"{what} does not require grad and does not have a grad_fn.",
-            "It must be, or be computed outside no_grad() from, a variable with requires_grad=True.",
+            "Compute it, outside no_grad(), from a variable that has requires_grad=True.",
         )
     return current
 

@@ -89,6 +89,7 @@ class _UsersBackward(Derivative):
             return [None if share is None else arrays.pop(0) for share in shares], None, None
 
         attach = custom_vjp(lambda inputs, outputs, saved: outputs)
+        attach.__name__ = self.name  # type: ignore[attr-defined]
         attach.defvjp(forward, backward)
         return attach(inputs, outputs, saved)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fgrad.core import tree
 from fgrad.core.array import EAGER, Array, Tracer
-from fgrad.core.capture import current_capture
+from fgrad.core.capture import Capture, current_capture
 from fgrad.core.conversion import snapshot
 from fgrad.core.graph import Node, Tape, countdown
 from fgrad.core.ir import Program
@@ -21,6 +21,7 @@ from fgrad.core.types import ArrayType
 from fgrad.facade.history import replayable
 from fgrad.facade.holder import Holder, contents, cut
 from fgrad.facade.modes import MODE, is_grad_enabled, no_grad
+from fgrad.primitives.elementwise import convert_p
 from fgrad.transforms.cotangents import bare, wrapped
 from fgrad.transforms.flags import chosen
 
@@ -122,9 +123,8 @@ def _call(program: Program, operands: Sequence[Any], name: str, live: list[Any])
     nodes = [x._node if recording and isinstance(x, Holder) else None for x in operands]
     arrays = [wrapped(x._value, x._type) if isinstance(x, Holder) else x for x in operands]
     live += [x._value for x in operands if isinstance(x, Holder) and x._is_live()]
-    top = top_trace(arrays)
+    top, capture = top_trace(arrays), current_capture()
     if top is not EAGER:
-        capture = current_capture()
         for place, x in enumerate(arrays):
             if isinstance(x, Tracer):
                 home = x.trace
@@ -140,6 +140,8 @@ def _call(program: Program, operands: Sequence[Any], name: str, live: list[Any])
     tracked = tuple([node is not None for node in nodes])
     derivative = replayable(program, tracked, name) if any(tracked) else None
     results = top.call(derivative.forward if derivative else program, arrays)
+    if derivative is not None and capture is not None and top is capture.trace:
+        results[: len(program.outputs)] = _with_originals(capture, program, arrays, results)
     values: Sequence[Any] = [_private(bare(x), live) for x in results]
     out_nodes: Sequence[Node | None] = [None] * len(values)
     if derivative is not None:
@@ -152,6 +154,21 @@ def _call(program: Program, operands: Sequence[Any], name: str, live: list[Any])
             node = node or lower
         outputs.append(kind._make(value, out_type, node))
     return outputs
+
+
+def _with_originals(
+    capture: Capture, program: Program, operands: Sequence[Array], results: list[Array]
+) -> list[Array]:
+    """The forward pass has lost the program's custom rules and checkpoints. If the compiled
+    function is differentiated as a whole, its outputs must come from the program itself."""
+    results = results[: len(program.outputs)]
+    if program.has_effect or not any(equation.subprograms() for equation in program.equations):
+        return results
+    marked = []
+    for result, original in zip(results, capture.trace.call(program, operands)):
+        marked += capture.trace.bind(convert_p, [result], {"to": result.dtype})
+        capture.originals[len(capture.trace.equations) - 1] = original.value
+    return marked
 
 
 def _private(value: Any, live: Sequence[Any]) -> Any:

@@ -75,6 +75,7 @@ def staged_call(name: str, primal: Any, jvp: Any, leaves: Sequence[Array]) -> li
             if not extra.keys() <= closed.keys():
                 closed.update(extra)
                 traced_rule.cache_clear()  # The inner call must take those values too.
+                traced_rule()
 
     def over_all_closures(staged: Staged) -> Program:
         own, declared = parts(staged.program.inputs, len(staged.captured))

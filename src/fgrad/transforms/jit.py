@@ -85,9 +85,7 @@ class _Traced:
         return self.plan.finish(call(self.program, operands), leaves)
 
     def entry(self) -> Function:
-        if self.plan.is_differentiable:
-            return self.record
-        return self.compiled if self.plan.is_pure else self.plan.entry(self.compiled)
+        return self.record if self.plan.is_differentiable else self.plan.entry(self.compiled)
 
 
 class Jitted(Wrapper):

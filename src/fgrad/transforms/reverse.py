@@ -161,7 +161,7 @@ def value_and_grad(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Function:
-    """Like `grad`, but the new function returns `(value, gradient)`, or `((value, aux), gradient)`."""
+    """Like `grad`, but giving `(value, gradient)`, or `((value, aux), gradient)`."""
     return Transformed(_value_and_grad, fun, argnums, has_aux, holomorphic, allow_int)
 
 

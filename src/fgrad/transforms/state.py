@@ -11,9 +11,9 @@ from functools import cached_property
 from typing import Any
 
 from fgrad.core import tree
-from fgrad.core.array import Array
+from fgrad.core.array import Array, with_weakness
 from fgrad.core.capture import PRESENT, Address, Capture, Condition
-from fgrad.core.conversion import as_array
+from fgrad.core.conversion import as_array, type_of
 from fgrad.core.errors import located
 from fgrad.core.staging import Staged, StagingTrace, stage
 from fgrad.core.stateful import Change, Stateful
@@ -36,7 +36,7 @@ class Plan:
         results: list[Any],
     ) -> None:
         self.kinds = [type(x) if isinstance(x, Stateful) else None for x in arguments]
-        self.revivers = [x._reviver() if isinstance(x, Stateful) else None for x in results]
+        self.revivers = list(map(_reviver, results))
         self.outputs: list[Any] = []
         self.changes: list[tuple[Address, Change]] = []  # With a structure in place of each value.
         self.is_differentiable = False
@@ -53,6 +53,10 @@ class Plan:
             self._repeat(address, change)
         self.is_reusable = not survivors
         self.is_differentiable &= not capture.ran_backward
+        if not capture.ran_backward:
+            equations = capture.trace.equations
+            for number, atom in capture.originals.items():
+                equations[number] = equations[number]._replace(inputs=(atom,))
         self.inputs, self.conditions = capture.inputs, capture.required()
         self.types = [*types, *capture.types]  # Of the inputs, with their weakness.
 
@@ -68,9 +72,9 @@ class Plan:
 
     @property
     def is_pure(self) -> bool:
-        return not (
-            self.inputs or self.conditions or self.changes or any(self.kinds + self.revivers)
-        )
+        if self.inputs or self.conditions or self.changes or any(self.kinds):
+            return False
+        return all(revive in (None, _weakened) for revive in self.revivers)
 
     def failed(self, leaves: Sequence[Any]) -> str | None:
         """Why the program does not fit this call, if it does not."""
@@ -137,6 +141,8 @@ class Plan:
 
     def entry(self, compiled: Function) -> Function:
         """Wrap the compiled code. Like it, the result gives None for a call that does not fit."""
+        if self.is_pure and not any(self.revivers):
+            return compiled
         writer = self._writer()
         writer.miss_if(f"{writer.provide(STATE)}.scope is not None")
         for name, kind in zip(writer.leaves, self.kinds):
@@ -157,6 +163,16 @@ class Plan:
             value = writer.rebuilt(structure, outputs)
             writer.lines.append(f"{writer.provide(repeat)}({owner}, {value})")
         return writer.function(writer.leaves, f"[{', '.join(results)}]", miss=None)
+
+
+def _reviver(result: Any) -> Function | None:
+    if isinstance(result, Stateful):
+        return result._reviver()
+    return _weakened if type_of(result).weak else None
+
+
+def _weakened(x: Array) -> Array:
+    return with_weakness(x, True)
 
 
 def _holds(condition: Condition, leaves: Sequence[Any]) -> bool:
