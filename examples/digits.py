@@ -1,5 +1,7 @@
 """Train a small network on scikit-learn's handwritten digits, written in plain NumPy."""
 
+from itertools import pairwise
+
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -17,7 +19,7 @@ def initial_layers(rng):
             "weight": rng.normal(0, (2 / inputs) ** 0.5, (inputs, outputs)).astype(np.float32),
             "bias": np.zeros(outputs, np.float32),
         }
-        for inputs, outputs in zip(SIZES, SIZES[1:])
+        for inputs, outputs in pairwise(SIZES)
     ]
 
 

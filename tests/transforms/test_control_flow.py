@@ -94,6 +94,7 @@ def test_switch_clamps_its_index(run):
     f = lambda i: fgrad.switch(i, [lambda: 10, lambda: 20, lambda: 30])
     found = run(lambda i: (f(i[0]), f(i[-1]), fgrad.vmap(f)(i)), np.array([-5, 1, 7]))
     assert_close(found, (10, 30, np.array([10, 20, 30])))
+    assert run(f, np.uint64(2**63)) == 30
 
 
 @pytest.mark.parametrize("start", [0, 0.1])
@@ -118,6 +119,14 @@ def test_a_python_scalar_branch_takes_the_dtype_of_the_other(run):
     f = lambda flag, y: fgrad.cond(flag, lambda: 0.1, lambda: y)
     for dtype in (np.float32, np.float64):
         assert_same(run(f, True, dtype(1)), dtype(0.1))
+
+
+def test_a_python_integer_must_fit_the_dtype_that_it_takes(run):
+    small = np.ones(2, np.int8)
+    with pytest.raises(OverflowError):
+        run(lambda xs: fgrad.scan(lambda c, x: (x, c), 300, xs), small)
+    with pytest.raises(OverflowError):
+        run(lambda xs: fgrad.cond(xs[0] > 0, lambda: 300, lambda: xs[0]), small)
 
 
 def test_uncompiled_bodies_may_branch_on_values():

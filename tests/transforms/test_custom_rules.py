@@ -82,10 +82,16 @@ def test_differentiating_by_a_closed_over_value_is_refused(run, declare):
             run(derivative(f), 2.0)
 
 
-@pytest.mark.parametrize("declare", [by_jvp, by_vjp])
+@both_kinds
 def test_a_gradient_is_not_lost_through_a_value_that_only_the_rule_closes_over(declare):
     inner = lambda w: fgrad.grad(declare(lambda x: x, lambda x: w * w))(1.0)
     assert fgrad.grad(inner)(3.0) == 6
+
+
+@both_kinds
+def test_a_python_scalar_stays_weak(run, declare):
+    double = declare(lambda a: 2 * a, lambda a: 2)
+    assert run(lambda a, x: double(a) * x, 1.0, X.astype(np.float32)).dtype == np.float32
 
 
 def test_a_backward_rule_need_not_be_linear(run):

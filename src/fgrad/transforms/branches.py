@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from fgrad.core import tree
 from fgrad.core.array import Array, Tracer, with_weakness
 from fgrad.core.conversion import as_array
@@ -101,6 +103,8 @@ def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Any:
         )
     if len(branches) == 1:
         return branches[0](*operands)
+    if index.dtype == np.uint64:  # Its large values would turn negative.
+        index = minimum(index, len(branches) - 1)
     clamped = minimum(maximum(convert(index, INT64), 0), len(branches) - 1)
     return _branch("switch", clamped, branches, operands)
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from fgrad.core.array import Array
+from fgrad.core.array import Array, with_weakness
 from fgrad.core.errors import NotDifferentiableError, located
 from fgrad.core.ir import Program, Var, dependents
 from fgrad.core.primitive import Linear
@@ -93,7 +93,7 @@ def staged_call(name: str, primal: Any, jvp: Any, leaves: Sequence[Array]) -> li
         differentiable=(False,) * len(closed) + moving,
         name=name,
     )
-    return results
+    return [with_weakness(x, type.weak) for x, type in zip(results, body.output_types)]
 
 
 def _custom_jvp(

@@ -18,7 +18,7 @@ from fgrad.core.staging import Staged, stage
 from fgrad.core.tracing import STATE
 from fgrad.core.types import BOOL, INT64, ArrayType, common_type
 from fgrad.primitives.control import parts, scan_p, while_p
-from fgrad.primitives.elementwise import convert
+from fgrad.primitives.elementwise import convert, narrow
 from fgrad.primitives.shapes import stack
 from fgrad.transforms import loop_rules  # noqa: F401 - gives the primitives their rules
 from fgrad.transforms.wrapper import flatten_arrays
@@ -27,7 +27,12 @@ Function = Callable[..., Any]
 
 
 def conformed(x: Array, type: ArrayType) -> Array:
-    return x if x.type is type else with_weakness(convert(x, type.dtype), type.weak)
+    """Give `x` a type from `common_type`. A Python integer must fit its new dtype."""
+    if x.type is type:
+        return x
+    if x.dtype != type.dtype and x.dtype.kind in "iu" and type.dtype.kind in "iu":
+        x = narrow(x, to=type.dtype)
+    return with_weakness(convert(x, type.dtype), type.weak)
 
 
 class _State:
