@@ -1,0 +1,1 @@
+"""Dialects: the spellings of other frameworks, on the one facade."""

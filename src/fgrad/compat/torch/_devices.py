@@ -1,0 +1,89 @@
+"""Devices, layouts and `Size`. Every tensor is strided and on the CPU."""
+
+import enum
+import math
+import re
+from typing import Any, NoReturn, final
+
+from fgrad.core.errors import located
+
+_DEVICE = re.compile(r"(cpu|cuda|mps|xpu|xla|hpu|meta)(?::(\d+))?")
+
+
+@final
+class device:
+    __slots__ = ("index", "type")
+    type: str
+    index: int | None
+
+    def __init__(self, type: Any, index: int | None = None) -> None:
+        parsed = _DEVICE.fullmatch(f"cuda:{type}" if isinstance(type, int) else str(type))
+        if parsed is None or (parsed[2] and index is not None):
+            raise located(RuntimeError, f"invalid device {type!r}: expected 'cpu' or 'cuda:0'.")
+        self.type, self.index = parsed[1], int(parsed[2]) if parsed[2] else index
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
+
+    def __hash__(self) -> int:
+        return hash((self.type, self.index))
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        index = "" if self.index is None else f", index={self.index}"
+        return f"device(type={self.type!r}{index})"
+
+
+CPU = device("cpu")
+
+
+def no_accelerator(name: str = "cuda") -> NoReturn:
+    raise located(
+        RuntimeError,
+        f"{name.upper()} is not available: tensors of fgrad's PyTorch dialect live on the CPU.",
+        'Choose the device with "cuda" if torch.cuda.is_available() else "cpu".',
+    )
+
+
+def require_cpu(given: Any) -> None:
+    if given is not None and given is not CPU and given != "cpu" and device(given).type != "cpu":
+        no_accelerator(device(given).type)
+
+
+class _Named(enum.Enum):
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    __str__ = __repr__
+
+
+class layout(_Named):
+    strided = enum.auto()
+    sparse_coo = enum.auto()
+
+
+class memory_format(_Named):
+    """The order in memory changes no value, and here it is fgrad's to choose."""
+
+    contiguous_format = enum.auto()
+    preserve_format = enum.auto()
+    channels_last = enum.auto()
+
+
+class Size(tuple[int, ...]):
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        found = tuple.__getitem__(self, key)
+        return Size(found) if type(key) is slice else found
+
+    def __add__(self, other: Any) -> "Size":
+        return Size(tuple(self) + other)
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"

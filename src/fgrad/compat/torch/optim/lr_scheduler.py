@@ -1,0 +1,6 @@
+"""`torch.optim.lr_scheduler`, which fgrad spells the same way."""
+
+from fgrad.compat.torch._refusals import missing_names
+from fgrad.optim.lr_scheduler import *  # noqa: F403
+
+__getattr__ = missing_names(__name__)

@@ -1,0 +1,83 @@
+"""The dialect's tables against PyTorch itself: values, dtypes, gradients and errors."""
+
+import re
+
+import numpy as np
+import pytest
+
+import fgrad.compat.torch as dialect
+from fgrad.compat.torch._translation import FUNCTIONS
+from torch_dialect.expressions import EXPRESSIONS, MISTAKES
+
+pytorch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def operands(torch):
+    rng = np.random.default_rng(0)
+    x, y, p = rng.normal(size=(3, 4)), rng.normal(size=(3, 4)), rng.uniform(0.1, 0.9, (3, 4))
+    real = {"x": x, "y": y, "p": p, "v": rng.normal(size=4), "s": 0.7, "a": p @ p.T + np.eye(3)}
+    real |= {"c": rng.normal(size=(2, 3, 4)), "image": rng.normal(size=(2, 4, 6, 5))}
+    tracked = {name: np.float32(values) for name, values in real.items()}
+    tracked["z"] = np.complex64(x + 1j * y)
+    exact = {"i": rng.integers(1, 6, (3, 4)), "j": rng.integers(1, 4, (3, 4)), "m": x > y}
+    return {
+        name: torch.tensor(values, requires_grad=name in tracked)
+        for name, values in (tracked | exact | {"k": [2, 0, 2]}).items()
+    }
+
+
+def evaluate(expression, torch):
+    given = operands(torch)
+    modules = {"nn": torch.nn, "F": torch.nn.functional, "A": torch.autograd.functional}
+    return eval(expression, {"torch": torch, "np": np, **modules, **given}), given
+
+
+def flat(value):
+    if isinstance(value, dict):
+        return flat(list(value.values()))
+    is_nested = isinstance(value, (tuple, list)) and type(value).__name__ != "Size"
+    return [leaf for part in value for leaf in flat(part)] if is_nested else [value]
+
+
+def observe(expression, torch):
+    """What an expression gives, and the gradients of a fixed mixture of its results."""
+    result, given = evaluate(expression, torch)
+    rng, seen, total = np.random.default_rng(1), [], torch.zeros((), requires_grad=True)
+    for leaf in flat(result):
+        if not isinstance(leaf, torch.Tensor):
+            seen.append(repr(leaf))
+            continue
+        seen.append(np.array(leaf.detach().clone().numpy()))
+        if leaf.is_floating_point() or leaf.is_complex():
+            weights = rng.normal(size=tuple(leaf.shape)) * (1 + 2j if leaf.is_complex() else 1)
+            total = total + (leaf * torch.tensor(weights)).real.sum()
+    total.backward()
+    gradients = [(x.new_zeros(x.shape) if x.grad is None else x.grad) for x in given.values()]
+    return seen + [gradient.clone().numpy() for gradient in gradients]
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_values_dtypes_and_gradients_agree(expression):
+    pairs = zip(observe(expression, dialect), observe(expression, pytorch), strict=True)
+    for found, expected in pairs:
+        if isinstance(expected, str):
+            assert found == expected
+        else:
+            np.testing.assert_allclose(found, expected, rtol=1e-4, atol=2e-5, strict=True)
+
+
+@pytest.mark.parametrize("expression", MISTAKES)
+def test_mistakes_raise_the_same_class_of_error(expression):
+    with pytest.raises((RuntimeError, IndexError, TypeError)) as expected:
+        evaluate(expression, pytorch)
+    kind = next(k for k in (RuntimeError, IndexError, TypeError) if isinstance(expected.value, k))
+    with pytest.raises(kind):
+        evaluate(expression, dialect)
+
+
+def test_every_function_is_pytorchs_and_is_compared():
+    assert [name for name in FUNCTIONS if not hasattr(pytorch, name)] == []
+    compared = set(re.findall(r"\.(\w+)\(", "\n".join(EXPRESSIONS)))
+    is_random = lambda name: re.match("rand|normal|bernoulli|multinomial|poisson", name)
+    assert [name for name in FUNCTIONS if name not in compared and not is_random(name)] == []
