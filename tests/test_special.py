@@ -184,7 +184,7 @@ def test_float32_keeps_its_precision_in_the_tails_and_in_shape_parameters():
         close(narrow, slopes(function)(point.astype(float)), 1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:invalid value")  # From logaddexp, which subtracts infinities.
+@np.errstate(invalid="ignore")  # The slope of logaddexp subtracts infinities.
 def test_logsumexp_of_impossible_terms_to_second_order():
     mask = np.array([[-INF, -INF], [0, -INF], [0, 0]])
     x = np.log([[5.0, 6], [1, 7], [3, 4]])

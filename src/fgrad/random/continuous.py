@@ -11,7 +11,14 @@ from fgrad.core.operation import operation
 from fgrad.core.types import FLOAT32, DType, Shape, real_dtype
 from fgrad.primitives.elementwise import convert, make_complex, select
 from fgrad.random.generator import fraction, open_fraction, static_shape, words
-from fgrad.random.sampling import draw, float_dtype, real_parameter, sample_shape, working_dtype
+from fgrad.random.sampling import (
+    draw,
+    float_dtype,
+    optional_shape,
+    real_parameter,
+    sample_shape,
+    working_dtype,
+)
 
 
 def open_uniform(key: Array, shape: Shape, dtype: DType, stream: int = 0) -> Array:
@@ -159,7 +166,9 @@ def weibull_min(
     key: Any, scale: Any, concentration: Any, shape: Any = (), dtype: Any = None
 ) -> Any:
     """Weibull, with survival function `exp(-(x / scale) ** concentration)`."""
-    return draw(_weibull, key, shape or None, float_dtype(dtype), scale, concentration)
+    return draw(
+        _weibull, key, optional_shape(shape) or None, float_dtype(dtype), scale, concentration
+    )
 
 
 def _triangular(key: Array, shape: Shape, dtype: DType, left: Any, mode: Any, right: Any) -> Any:

@@ -103,7 +103,7 @@ def _t(key: Array, shape: Shape, dtype: DType, df: Array) -> Any:
 
 def t(key: Any, df: Any, shape: Any = (), dtype: Any = None) -> Any:
     """Student's t, with `df` degrees of freedom."""
-    return draw(_t, key, shape or None, float_dtype(dtype), df)
+    return draw(_t, key, optional_shape(shape) or None, float_dtype(dtype), df)
 
 
 def _maxwell(key: Array, shape: Shape, dtype: DType) -> Any:
@@ -123,7 +123,7 @@ def _generalized_normal(key: Array, shape: Shape, dtype: DType, p: Array) -> Any
 
 def generalized_normal(key: Any, p: Any, shape: Any = (), dtype: Any = None) -> Any:
     """With a density proportional to `exp(-abs(x) ** p)`."""
-    return draw(_generalized_normal, key, shape or None, float_dtype(dtype), p)
+    return draw(_generalized_normal, key, optional_shape(shape) or None, float_dtype(dtype), p)
 
 
 @operation(2)

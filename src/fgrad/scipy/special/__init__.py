@@ -21,8 +21,7 @@ from fgrad.scipy.special.integrals import (
 )
 from fgrad.scipy.special.logarithms import (
     boxcox, boxcox1p, cbrt, entr, exp2, exp10, expit, expm1, exprel, huber, kl_div, log1p,
-    log_expit, logit, pseudo_huber, rel_entr, softplus, xlog1py,
-    xlogy,
+    log_expit, logit, pseudo_huber, rel_entr, softplus, xlog1py, xlogy,
 )
 
 __all__ = [

@@ -55,17 +55,17 @@ def _of_any_order(name: str, below: int, above: int, scaling: Function | None = 
     """
 
     def order_share(dv: Array, out: Array, v: Array, z: Array) -> Any:
-        return convert(dv, out.dtype) * differenced(function, _order_step, v, z)
+        return convert(dv, out.dtype) * differenced(defined, _order_step, v, z)
 
     def argument_share(dz: Array, out: Array, v: Array, z: Array) -> Any:
-        share = dz * (below / 2 * function(v - 1, z) + above / 2 * function(v + 1, z))
+        share = dz * (below / 2 * defined(v - 1, z) + above / 2 * defined(v + 1, z))
         return share if scaling is None else share + scaling(dz, z) * out
 
     original = scipy_ufunc(name)
-    function: Function = registered(
+    defined: Function = registered(
         original, elementwise(name, original, order_share, argument_share)
     )
-    return function
+    return defined
 
 
 jv, yv = _of_any_order("jv", 1, -1), _of_any_order("yv", 1, -1)
@@ -77,12 +77,12 @@ jn = jv
 
 
 def _of_whole_order(name: str, below: int) -> Function:
-    function: Function = special(
+    defined: Function = special(
         name,
         unavailable(name, f"its order, which is whole (use {name[0]}v)"),
-        lambda out, n, x: 0.5 * (below * function(n - 1, x) - function(n + 1, x)),
+        lambda out, n, x: 0.5 * (below * defined(n - 1, x) - defined(n + 1, x)),
     )
-    return function
+    return defined
 
 
 yn, kn = _of_whole_order("yn", 1), _of_whole_order("kn", -1)

@@ -35,7 +35,7 @@ def registered(original: np.ufunc, body: Function) -> Function:
     def promoting(*operands: Array) -> Any:
         # Some of SciPy's ufuncs would widen float32 to meet a Python scalar.
         if common_dtype(operands) in (np.float32, np.complex64):
-            narrow = lambda x: np.complex64 if x.dtype.kind == "c" else np.float32
+            narrow: Function = lambda x: np.complex64 if x.dtype.kind == "c" else np.float32
             operands = tuple(
                 with_weakness(convert(x, narrow(x)), False) if x.type.weak else x for x in operands
             )

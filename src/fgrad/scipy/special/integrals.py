@@ -45,14 +45,14 @@ def _hypergeometric(name: str, parameters: int, factor: Function) -> Function:
     """The slope in the last argument is a multiple of the function with each parameter raised."""
 
     def slope(out: Array, *operands: Array) -> Any:
-        return factor(*operands[:-1]) * function(*[p + 1 for p in operands[:-1]], operands[-1])
+        return factor(*operands[:-1]) * defined(*[p + 1 for p in operands[:-1]], operands[-1])
 
     missing = unavailable(name, "its parameters, only in its last argument")
-    function: Function = special(name, *[missing] * parameters, slope)
-    return function
+    defined: Function = special(name, *[missing] * parameters, slope)
+    return defined
 
 
 hyp0f1 = _hypergeometric("hyp0f1", 1, lambda b: 1 / b)
 hyp1f1 = _hypergeometric("hyp1f1", 2, lambda a, b: a / b)
-hyp2f1 = _hypergeometric("hyp2f1", 3, lambda a, b, c: a * b / c)
+hyp2f1: Function = _hypergeometric("hyp2f1", 3, lambda a, b, c: a * b / c)
 hyperu = _hypergeometric("hyperu", 2, lambda a, b: -a)

@@ -58,14 +58,10 @@ class _Family:
     support: Function
     valid: Function
 
-    def inner_point(self, shapes: Any) -> Any:
-        low, high = self.support(*shapes)
-        if isinstance(low, Array) or isinstance(high, Array):
-            return fnp.clip(0.5, low, high)
-        return min(max(low + 0.5, min(0.5, high - 0.5)), high)
-
     def evaluate(self, formula: Function, z: Array, shapes: Any, excluded: Array) -> Any:
-        return formula(where(excluded, self.inner_point(shapes), z), *shapes)
+        low, high = self.support(*shapes)
+        harmless = fnp.clip(z.dtype.type(0.5), low + 0.5, high)
+        return formula(where(excluded, harmless, z), *shapes)
 
     def checked_scale(self, shapes: Any, scale: Array) -> Any:
         return nan_unless((scale > 0) & self.valid(*shapes), scale)
