@@ -68,7 +68,7 @@ class Array:
     __hash__ = None  # type: ignore[assignment]
     # Above pandas, so that `series * array` is fgrad's to compute.
     __pandas_priority__ = 5000
-    trace: Trace = EAGER
+    owner: Trace = EAGER  # Not `trace`, which is one of NumPy's methods.
 
     def __init__(self, value: Any, type: ArrayType) -> None:
         self.value = value  # A NumPy array or scalar that nobody will write to.
@@ -216,7 +216,7 @@ _SCALAR_ADVICE = (
 class Tracer(Array):
     """A value that belongs to a trace. `value` is what lies one level below it."""
 
-    __slots__ = ("trace",)
+    __slots__ = ("owner",)
 
     def why_unknown(self) -> str:
         return "It has a different value for each element of the batch."
@@ -224,16 +224,16 @@ class Tracer(Array):
     def known_value(self, use: str, *advice: str) -> Any:
         self.check_alive()
         problem = f"{use} needs a concrete value, but this {self.type} is traced by "
-        raise located(TracedValueError, f"{problem}{self.trace.name}.", self.why_unknown(), *advice)
+        raise located(TracedValueError, f"{problem}{self.owner.name}.", self.why_unknown(), *advice)
 
     def exported_value(self, use: str, *advice: str) -> Any:
         return self.known_value(use, *advice)
 
     def check_alive(self) -> None:
-        if not self.trace.alive:
+        if not self.owner.alive:
             raise located(
                 EscapedTracerError,
-                f"this {self.type} was traced by {self.trace.name}, which has already returned.",
+                f"this {self.type} was traced by {self.owner.name}, which has already returned.",
                 "It escaped through a side effect, such as a global, an attribute or a list.",
                 "Return it from the function instead (with has_aux=True under grad).",
             )
@@ -242,7 +242,7 @@ class Tracer(Array):
         return self.__reduce__()
 
     def __repr__(self) -> str:
-        return f"Traced<{self.type} by {self.trace.name}>"
+        return f"Traced<{self.type} by {self.owner.name}>"
 
     __str__ = __repr__
 
@@ -261,13 +261,13 @@ class DerivativeTracer(Tracer):
         self.check_alive()
         raise located(
             TracedValueError,
-            f"{use} would drop the derivative of this {self.type}, traced by {self.trace.name}.",
+            f"{use} would drop the derivative of this {self.type}, traced by {self.owner.name}.",
             *advice,
             "To use the value alone on purpose, apply stop_gradient first.",
         )
 
     def __repr__(self) -> str:
-        return f"Traced<{self.value} by {self.trace.name}>"
+        return f"Traced<{self.value} by {self.owner.name}>"
 
     __str__ = __repr__
 

@@ -32,7 +32,7 @@ class TapeTracer(DerivativeTracer):
     __slots__ = ("node",)
 
     def __init__(self, trace: Trace, value: Any, type: ArrayType, node: Node) -> None:
-        self.trace, self.value, self.type, self.node = trace, value, type, node
+        self.owner, self.value, self.type, self.node = trace, value, type, node
 
 
 class KnownTapeTracer(TapeTracer):

@@ -48,7 +48,7 @@ def apply(function: Operation, operands: Sequence[Any], static: tuple[Any, ...] 
     key, values, parents, tape = [function, static], [], [], None
     for x in operands:
         kind = type(x)
-        if kind is KnownTapeTracer and (tape := x.trace) is STATE.tape:
+        if kind is KnownTapeTracer and (tape := x.owner) is STATE.tape:
             parents.append(x.node)
             key.append(TRACKED)
         elif kind is not Array:
@@ -70,7 +70,7 @@ def apply(function: Operation, operands: Sequence[Any], static: tuple[Any, ...] 
         out = _new(Array)
     else:
         out = _new(KnownTapeTracer)
-        out.trace = tape
+        out.owner = tape
         out.node = node = _new(Node)
         node.derivative = derivative
         node.residuals = results[1:]

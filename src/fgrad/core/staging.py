@@ -20,15 +20,15 @@ class StagedTracer(Tracer):
     """A value of the program being recorded. `value` is its atom."""
 
     __slots__ = ()
-    trace: StagingTrace
+    owner: StagingTrace
 
     def __init__(self, trace: StagingTrace, atom: Atom, type: ArrayType) -> None:
-        self.trace, self.value, self.type = trace, atom, type
+        self.owner, self.value, self.type = trace, atom, type
 
     def why_unknown(self) -> str:
-        needed = live_equations(self.trace.equations, [self.value])
+        needed = live_equations(self.owner.equations, [self.value])
         read = {self.value, *(atom for equation in needed for atom in equation.inputs)}
-        pairs = zip(self.trace.inputs, self.trace.input_names())
+        pairs = zip(self.owner.inputs, self.owner.input_names())
         names = ", ".join([f"`{name}`" for var, name in pairs if var in read][:4])
         origin = f"the argument {names}" if names else "a traced input"
         return f"It depends on {origin}, which has no value until the program runs."
@@ -50,7 +50,7 @@ class StagingTrace(Trace):
         return StagedTracer(self, self.inputs[-1], type)
 
     def atom(self, x: Array) -> Atom:
-        if x.trace is self:
+        if x.owner is self:
             atom: Atom = x.value
             return atom
         if not isinstance(x, Tracer):

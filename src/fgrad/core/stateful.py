@@ -73,4 +73,4 @@ class Stateful:
 
 def seen_by(trace: Trace, x: Any) -> Any:
     """A function's result as its transform sees it: without the variable round its own tracer."""
-    return x._payload() if isinstance(x, Stateful) and x._payload().trace is trace else x
+    return x._payload() if isinstance(x, Stateful) and x._payload().owner is trace else x

@@ -47,8 +47,8 @@ def top_trace(operands: Sequence[Any]) -> Trace:
     top: Trace = EAGER
     newest = None
     for x in operands:
-        if isinstance(x, Tracer) and x.trace.level > top.level:
-            top, newest = x.trace, x
+        if isinstance(x, Tracer) and x.owner.level > top.level:
+            top, newest = x.owner, x
     if newest is not None:
         if STATE.staging.level > top.level:
             return STATE.staging

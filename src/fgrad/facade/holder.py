@@ -124,7 +124,7 @@ class Holder(Stateful):
     def _snapshot(self) -> Array:
         x, capture = self._current(), current_capture()
         value = x._frozen()
-        is_traced = isinstance(value, Tracer) and not (capture and value.trace is capture.trace)
+        is_traced = isinstance(value, Tracer) and not (capture and value.owner is capture.trace)
         if is_traced and x._node is None:
             return value  # type: ignore[no-any-return]
         twin = object.__new__(x.result_class if isinstance(x, Array) else x.plain_class)

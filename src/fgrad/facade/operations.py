@@ -127,7 +127,7 @@ def _call(program: Program, operands: Sequence[Any], name: str, live: list[Any])
     if top is not EAGER:
         for place, x in enumerate(arrays):
             if isinstance(x, Tracer):
-                home = x.trace
+                home = x.owner
                 if not recording and home.level < (MODE.since if kind.tracks else math.inf):
                     arrays[place] = wrapped(cut(x), x.type)
             else:

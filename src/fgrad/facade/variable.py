@@ -24,7 +24,7 @@ class Variable(BaseVariable, Tracer):  # type: ignore[misc]
     copied, unless it is another variable, whose memory is then shared.
     """
 
-    trace = CustomizableTrace()
+    owner = CustomizableTrace()
     type = BaseVariable.array_type  # type: ignore[assignment]
     value = property(lambda self: self._payload().value)
 

@@ -162,7 +162,7 @@ def _catch_up(x: Holder, memory: Memory) -> None:
     elif not memory.shared:
         x._value = cut(from_memory(x)) if x._cut else from_memory(x)
     # What a loop's body computes from an outer value must not outlast the body.
-    if not is_traced or STATE.staging.level <= memory.value.trace.level:
+    if not is_traced or STATE.staging.level <= memory.value.owner.level:
         x._seen = memory.version
 
 

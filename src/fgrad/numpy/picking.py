@@ -89,9 +89,9 @@ PICK = Pick()
 
 def get_item(x: Any, key: Any) -> Any:
     if type(key) is int or is_basic(key):
-        if type(x) is KnownTapeTracer and x.trace is STATE.tape:
+        if type(x) is KnownTapeTracer and x.owner is STATE.tape:
             value, found = pick(x.value, x.type, key)
-            return KnownTapeTracer(x.trace, value, found, Node(PICK, (x.type, key), (x.node,)))
+            return KnownTapeTracer(x.owner, value, found, Node(PICK, (x.type, key), (x.node,)))
         if type(x) is Array:
             return Array(*pick(x.value, x.type, key))
     return indexing.get_item(x, key)

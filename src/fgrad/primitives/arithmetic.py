@@ -221,7 +221,7 @@ def _log_sum_slope(position: int) -> Rule:
         own, other = operands[position], operands[1 - position]
         # Equal infinities share the slope; their difference would be NaN.
         same_infinity = (own == other) & (absolute(own) == math.inf)
-        return tangent * logistic(select(same_infinity, 0, own - other))
+        return tangent * logistic(select(same_infinity, 0, own) - select(same_infinity, 0, other))
 
     return slope
 

@@ -70,7 +70,7 @@ class BatchTracer(Tracer):
     __slots__ = ()
 
     def __init__(self, trace: Trace, value: Array) -> None:
-        self.trace, self.value, self.type = trace, value, value.type.with_shape(value.shape[1:])
+        self.owner, self.value, self.type = trace, value, value.type.with_shape(value.shape[1:])
 
 
 class BatchTrace(Trace):
@@ -82,13 +82,13 @@ class BatchTrace(Trace):
 
     def whole(self, x: Array) -> Array:
         """The whole batch that `x` stands for, with the batch axis first."""
-        return with_batch_axis(x.value if x.trace is self else x, x.trace is self, self.size)
+        return with_batch_axis(x.value if x.owner is self else x, x.owner is self, self.size)
 
     def call(self, program: Program, operands: Sequence[Any]) -> list[Array]:
         batched, out_mapped = batch_program(
-            program, self.size, tuple([x.trace is self for x in operands])
+            program, self.size, tuple([x.owner is self for x in operands])
         )
-        results = call(batched, [x.value if x.trace is self else x for x in operands])
+        results = call(batched, [x.value if x.owner is self else x for x in operands])
         return [BatchTracer(self, x) if flag else x for x, flag in zip(results, out_mapped)]
 
 
@@ -138,7 +138,7 @@ def _vmap(fun: Any, args: Any, kwargs: Any, in_axes: Any, out_axes: Any, size: i
 
     def place(x: Array, axis: int | None) -> Array:
         if axis is None:
-            if x.trace is trace:
+            if x.owner is trace:
                 raise located(
                     ValueError, "out_axes is None for an output that varies over the batch."
                 )

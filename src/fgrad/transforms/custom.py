@@ -179,7 +179,7 @@ class _VjpCall(_Call, Derivative):
 
 
 def _on_tape(trace: TapeTrace, one: _Call, leaves: Sequence[Any]) -> list[Array]:
-    tracked = tuple([x.trace is trace for x in leaves])
+    tracked = tuple([x.owner is trace for x in leaves])
     outputs, derivative, residuals = one.vjp([trace.untrack(x) for x in leaves], tracked)
     _check_closure(trace, one, outputs)
     node = Node(derivative, residuals, [x.node for x in chosen(leaves, tracked)])
@@ -190,7 +190,7 @@ def _on_tape(trace: TapeTrace, one: _Call, leaves: Sequence[Any]) -> list[Array]
 
 
 def _check_closure(trace: Trace, one: _Call, outputs: Sequence[Array]) -> None:
-    if any(isinstance(x, Tracer) and x.trace.level >= trace.level for x in outputs):
+    if any(x.owner.level >= trace.level for x in outputs):
         raise closure_error(one.name)
 
 

@@ -84,7 +84,7 @@ class ForwardTracer(DerivativeTracer):
     __slots__ = ("tangent",)
 
     def __init__(self, trace: Trace, value: Array, tangent: Array) -> None:
-        self.trace, self.value, self.tangent, self.type = trace, value, tangent, value.type
+        self.owner, self.value, self.tangent, self.type = trace, value, tangent, value.type
 
 
 class ForwardTrace(Trace):
@@ -98,8 +98,8 @@ class ForwardTrace(Trace):
         )
 
     def unpair(self, arrays: Sequence[Any]) -> tuple[list[Array], list[Array | None]]:
-        values = [x.value if x.trace is self else x for x in arrays]
-        return values, [x.tangent if x.trace is self else None for x in arrays]
+        values = [x.value if x.owner is self else x for x in arrays]
+        return values, [x.tangent if x.owner is self else None for x in arrays]
 
     def call(self, program: Program, operands: Sequence[Any]) -> list[Array]:
         return list(map(self.pair, *call_jvp(program, *self.unpair(operands))))
@@ -163,7 +163,7 @@ def jvp(
         return pair
     aux = tree.map_leaves(lambda x: seen_by(trace, x), aux)
     return *pair, tree.map_leaves(
-        lambda x: x.value if getattr(x, "trace", None) is trace else x, aux
+        lambda x: x.value if getattr(x, "owner", None) is trace else x, aux
     )
 
 

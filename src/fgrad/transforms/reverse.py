@@ -42,7 +42,7 @@ class Recording:
             outputs, self.out_structure = flatten_arrays(result, trace)
             if has_aux:
                 aux = tree.map_leaves(lambda x: trace.untrack(seen_by(trace, x)), aux)
-        self.nodes = [x.node if x.trace is trace else None for x in outputs]
+        self.nodes = [x.node if x.owner is trace else None for x in outputs]
         self.outputs = [trace.untrack(x) for x in outputs]
         self.aux = (aux,) if has_aux else ()
 

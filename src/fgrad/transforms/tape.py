@@ -181,12 +181,12 @@ class TapeTrace(Tape):
         )
 
     def untrack(self, x: Any) -> Any:
-        return wrapped(x.value, x.type) if isinstance(x, Array) and x.trace is self else x
+        return wrapped(x.value, x.type) if isinstance(x, Array) and x.owner is self else x
 
     def call(self, program: Program, operands: Sequence[Any]) -> list[Array]:
         values, parents, tracked, known = [], [], [], True
         for x in operands:
-            mine = x.trace is self
+            mine = x.owner is self
             tracked.append(mine)
             if mine:
                 parents.append(x.node)
