@@ -36,3 +36,19 @@ def _compiled(function, *args):
 def run(request):
     """`run(function, *args)` calls a function on fgrad's arrays, without `jit` and with it."""
     return request.param
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--also-compile-for",
+        metavar="TRIPLE",
+        help="also compile every native program for this target, such as aarch64-linux-gnu",
+    )
+
+
+def pytest_configure(config):
+    triple = config.getoption("--also-compile-for")
+    if triple:
+        from other_targets import compile_everything_for
+
+        compile_everything_for(triple)

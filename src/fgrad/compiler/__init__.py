@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from fgrad.compiler.passes.simplify import simplify
+from fgrad.compiler.uncompiled import is_worth_compiling
 from fgrad.core.array import Array, Tracer
 from fgrad.core.conversion import borrow
 from fgrad.core.errors import located
 from fgrad.core.ir import Atom, Literal, Program, Runner, derivation
+from fgrad.core.numpy_target import numpy_function
 from fgrad.core.operation import may_return_view
 from fgrad.core.types import ArrayType
 
@@ -27,7 +29,14 @@ def backend() -> str:
 simplified = derivation(simplify)
 
 
-def compile_program(program: Program) -> Runner:
+def _run_operation(program: Program) -> Runner:
+    """How a program that nobody asked to compile runs."""
+    if is_worth_compiling(program) and backend() == "native":
+        return compile_program(program, is_operation=True)
+    return numpy_function(program)
+
+
+def compile_program(program: Program, is_operation: bool = False) -> Runner:
     """The program as a function from NumPy values, which never change, to NumPy values."""
     program = simplified(program)
     if backend() == "numpy":
@@ -37,16 +46,19 @@ def compile_program(program: Program) -> Runner:
     at_hand = set(given)
     computed = list(dict.fromkeys(x for x in program.outputs if x not in at_hand))
     if len(computed) < len(program.outputs):
-        run = _natively(program.replace(outputs=computed))
+        run = _natively(program.replace(outputs=computed), is_operation)
         constants = tuple(x.value for x in given if isinstance(x, Literal))
         places = {atom: place for place, atom in enumerate([*given, *computed])}
         order = [places[atom] for atom in program.outputs]
         return lambda *values: tuple(map((*values, *constants, *run(*values)).__getitem__, order))
-    return _natively(program)
+    return _natively(program, is_operation)
 
 
-def _natively(program: Program) -> Runner:
-    types, builtin = program.input_types, _builtin(program, program.input_types, wraps=False)
+def _natively(program: Program, is_operation: bool) -> Runner:
+    types, builtin = (
+        program.input_types,
+        _native_function(program, program.input_types, False, is_operation),
+    )
 
     def run(*values: Any) -> Sequence[Any]:
         results = builtin(*values)
@@ -60,10 +72,10 @@ def _natively(program: Program) -> Runner:
     return run
 
 
-def _builtin(program: Program, types: Sequence[ArrayType], wraps: bool) -> Callable[..., Any]:
-    from fgrad.compiler.native import executable  # Importing llvmlite takes a while.
+def _native_function(*arguments: Any) -> Callable[..., Any]:
+    from fgrad.compiler.native import native_function  # Importing llvmlite takes a while.
 
-    return executable(program).builtin(types, wraps)
+    return native_function(*arguments)
 
 
 def entry_point(program: Program, types: Sequence[ArrayType]) -> Callable[..., Any]:
@@ -73,7 +85,7 @@ def entry_point(program: Program, types: Sequence[ArrayType]) -> Callable[..., A
     """
     program = simplified(program)
     if backend() == "native":
-        return _builtin(program, types, wraps=True)
+        return _native_function(program, types, True)
     run, copies = _on_numpy(program), may_return_view(program)
 
     def entry(*leaves: Any) -> Any:
@@ -92,10 +104,13 @@ def entry_point(program: Program, types: Sequence[ArrayType]) -> Callable[..., A
 
 
 def _on_numpy(program: Program) -> Runner:
-    run = program.replace(compiler=None).run
+    run = numpy_function(program)
 
     def quietly(*values: Any) -> Sequence[Any]:
         with np.errstate(all="ignore"):  # Native code does not warn either.
             return run(*values)
 
     return quietly
+
+
+Program.default_compiler = _run_operation

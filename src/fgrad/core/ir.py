@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeVar, final
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, NamedTuple, ParamSpec, TypeVar, final
 
 from fgrad.core.conversion import compact
 from fgrad.core.errors import Source
@@ -77,9 +77,12 @@ def subprograms(params: dict[str, Any]) -> list[Program]:
 class Program:
     """A pure function from arrays to arrays. Never changed once made.
 
-    `compiler` turns it into a function of NumPy values; without one it runs on NumPy. Programs
+    `compiler` turns it into a function of NumPy values; without one, the default does. Programs
     derived from it inherit the compiler, which is all that makes `grad(jit(f))` compiled.
     """
+
+    # Set by `fgrad.compiler`: NumPy for small programs, and native kernels for large ones.
+    default_compiler: ClassVar[Callable[[Program], Runner]]
 
     def __init__(
         self,
@@ -101,9 +104,7 @@ class Program:
     @cached_property
     def run(self) -> Runner:
         """The program as a function of NumPy values."""
-        from fgrad.core.numpy_target import numpy_function  # It reads this module's classes.
-
-        return (self.compiler or numpy_function)(self)
+        return (self.compiler or Program.default_compiler)(self)
 
     @cached_property
     def has_effect(self) -> bool:

@@ -14,7 +14,7 @@ _VIEWS = frozenset({"broadcast", "reshape", "transpose", "slice", "windows"})
 _CHEAP = _VIEWS | frozenset(
     "add subtract multiply divide negative accumulate small_power absolute sign maximum minimum "  # noqa: SIM905
     "equal not_equal less less_equal greater greater_equal bitwise_and bitwise_or invert "
-    "where select convert stop_gradient concatenate update_slice".split()
+    "where select convert stop_gradient concatenate update_slice gather".split()
 )
 
 # Given the known equations and the known outputs: which of the equations to run again rather

@@ -34,7 +34,10 @@ class Field(IntEnum):
     INT = 9
     BOOL = 10
     NONE = 11
-    SIZE = 12
+    STRIDED = 12  # The Python function for calls with a large strided argument. Zero to trust them.
+    RECYCLE = 13  # The Python function that gives a large result its memory.
+    KEEPS_ARENA = 14
+    SIZE = 15
 
 
 class Operand(IntEnum):
@@ -45,7 +48,8 @@ class Operand(IntEnum):
     SCALAR = 4  # The NumPy scalar class that may stand for it, or zero.
     PYTHON = 5  # For a weak type, the Python class that stands for it, and otherwise zero.
     WORD = 6  # The first of two words of the frame: for an integer's value, and a copy to release.
-    SIZE = 7
+    IS_LARGE = 7
+    SIZE = 8
 
 
 class _Entry(Function):
@@ -62,7 +66,7 @@ class _Entry(Function):
         )
         self.null = self.constant(0, POINTER)
         self.result, self.copies = Variable(self.null), Variable(self.constant(0, INT64))
-        self.misfit, self.failure, leave, done = (self.label() for _ in range(4))
+        self.misfit, self.strided, self.failure, leave, done = (self.label() for _ in range(5))
         self.inputs = self.table.word(Field.INPUTS).load()
         self.take_arena(done)
         self.jump_if(count != self.inputs, self.misfit)
@@ -70,6 +74,18 @@ class _Entry(Function):
             self.read_argument(number)
         self.make_results()
         self.run()
+        self.jump(leave)
+        self.place(self.strided)
+        self.result.set(
+            self.call(
+                "PyObject_Vectorcall",
+                POINTER,
+                self.field(Field.STRIDED),
+                self.arguments,
+                count,
+                self.null,
+            )
+        )
         self.jump(leave)
         self.place(self.misfit)
         self.result.set(self.field(Field.NONE))
@@ -106,9 +122,11 @@ class _Entry(Function):
             self.call("Py_DecRef", None, copy.load(POINTER))
             copy.store(0)
         spare = self.field(Field.SPARE_ARENA)
-        other = spare.load(POINTER)
-        spare.store(self.holder)
-        self.call("Py_DecRef", None, other)
+        dropped = Variable(self.holder)
+        with self.when(self.field(Field.KEEPS_ARENA) != 0):
+            dropped.set(spare.load(POINTER))
+            spare.store(self.holder)
+        self.call("Py_DecRef", None, dropped.get())
 
     def read_argument(self, number: Value) -> None:
         record, given = self.record(number), self.arguments.word(number).load(POINTER)
@@ -143,11 +161,14 @@ class _Entry(Function):
         self.jump_if(kind == expected(Operand.SCALAR), done)
         self.jump_if(kind != self.field(Field.NDARRAY), self.misfit)
         self.check_ndarray(array, record)
-        with self.when(
-            (array.at(NdarrayField.FLAGS).load(INT32) & C_CONTIGUOUS_AND_ALIGNED)
-            != C_CONTIGUOUS_AND_ALIGNED,
-            rarely=True,
-        ):
+        is_plain = (
+            array.at(NdarrayField.FLAGS).load(INT32) & C_CONTIGUOUS_AND_ALIGNED
+        ) == C_CONTIGUOUS_AND_ALIGNED
+        with self.when(~is_plain, rarely=True):
+            with self.when(expected(Operand.IS_LARGE) != 0):
+                self.jump_if(self.field(Field.STRIDED) != 0, self.strided)
+                target.store(array.at(NdarrayField.DATA).load(POINTER))
+                self.jump(done)
             inner.set(copy := self.call("PyArray_NewCopy", POINTER, array, self.constant(0, INT32)))
             self.jump_if(copy == 0, self.failure)
             slot(self.arena, spare_word + 1).store(copy)
@@ -185,24 +206,31 @@ class _Entry(Function):
                 self.constant(0, INT32),
                 self.null,
             )
-            self.call("Py_IncRef", None, dtype)
-            array = self.call(
-                "PyArray_NewFromDescr",
-                POINTER,
-                self.field(Field.NDARRAY),
-                dtype,
-                rank,
-                shape,
-                null,
-                null,
-                no_flags,
-                null,
-            )
+            item, is_large = Variable(null), record.word(Operand.IS_LARGE).load() != 0
+            with self.when(is_large):
+                item.set(self.call("PyObject_CallOneArg", POINTER, self.field(Field.RECYCLE), type))
+            with self.when(~is_large):
+                self.call("Py_IncRef", None, dtype)
+                ndarray = self.field(Field.NDARRAY)
+                item.set(
+                    self.call(
+                        "PyArray_NewFromDescr",
+                        POINTER,
+                        ndarray,
+                        dtype,
+                        rank,
+                        shape,
+                        null,
+                        null,
+                        no_flags,
+                        null,
+                    )
+                )
+            array = item.get()
             self.jump_if(array == 0, self.failure)
             slot(self.arena, self.inputs + number + Word.FIRST_FREE).store(
                 array.at(NdarrayField.DATA).load(POINTER)
             )
-            item = Variable(array)
             with self.when(self.field(Field.WRAPS) != 0):
                 item.set(
                     wrapper := self.call("PyType_GenericAlloc", POINTER, self.field(Field.ARRAY), 0)

@@ -15,11 +15,12 @@ from fgrad.compiler.cpu.entry import Field, Operand, write_entry
 from fgrad.compiler.cpu.frame import Word
 from fgrad.compiler.cpu.pool import MOST_THREADS, POOL_WORDS, write_pool
 from fgrad.compiler.cpu.program import Code
+from fgrad.compiler.cpu.recycling import LEAST_RECYCLED_BYTES, Recycler
 from fgrad.compiler.loops.statements import Buffer, LoopProgram, Site
 from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.core.ir import Equation, Program
-from fgrad.core.types import PYTHON_SCALAR_TYPES, ArrayType
+from fgrad.core.types import INT64, PYTHON_SCALAR_TYPES, ArrayType, array_type
 
 _METH_FASTCALL = 0x80
 # A shorter program keeps the GIL: getting it back from another thread could take milliseconds.
@@ -75,7 +76,10 @@ def frame_word(arena: int, word: int) -> int:
 
 
 class Executable:
-    def __init__(self, program: Program, loops: LoopProgram, code: Code) -> None:
+    def __init__(
+        self, program: Program, loops: LoopProgram, code: Code, shared: Recycler | None = None
+    ) -> None:
+        """With a `shared` recycler it holds no large memory of its own between calls."""
         runtime, frame = _runtime(), code.frame
         self.engine = llvm.load(code.text, llvm.current_target())
         self.input_types, self.output_types = program.input_types, program.output_types
@@ -109,14 +113,23 @@ class Executable:
                 words[word] = objects.ufunc_loop(*key)
         template = np.zeros(frame.size // 8, np.int64)
         template[[-1 - word for word in words]] = list(words.values())
-        self.new_arena = partial(
-            _new_arena, template, code.arena_bytes + threads * code.scratch_bytes
-        )
+        size = code.arena_bytes + threads * code.scratch_bytes
+        self.keeps_arena = shared is None or size < LEAST_RECYCLED_BYTES
+        self.new_arena = partial(_new_arena, template, size, None if self.keeps_arena else shared)
+        self.recycle = (
+            shared or Recycler(sum(type.nbytes + 64 for type in self.output_types))
+        ).take
         self.spare_arena = ctypes.c_void_p()
         weakref.finalize(self, ctypes.pythonapi.Py_DecRef, self.spare_arena).atexit = False
 
-    def builtin(self, types: Sequence[ArrayType], wraps: bool) -> Callable[..., Any]:
-        """A built-in function that takes arguments of these types, and returns a tuple or None."""
+    def builtin(
+        self, types: Sequence[ArrayType], wraps: bool, strided: Any = None
+    ) -> Callable[..., Any]:
+        """A built-in function that takes arguments of these types, and returns a tuple or None.
+
+        It passes a call with a large argument that is not in C order to `strided`. Without that,
+        the caller vouches for the strides of large arguments.
+        """
         table = np.zeros(Field.SIZE, np.int64)
         table[Field.PROGRAM] = self.engine.get_function_address("program")
         table[Field.INPUTS], table[Field.OUTPUTS] = len(types), len(self.output_types)
@@ -128,16 +141,19 @@ class Executable:
         table[Field.ARRAY : Field.NONE + 1] = [
             id(known) for known in (Array, np.ndarray, int, bool, None)
         ]
+        table[Field.STRIDED], table[Field.RECYCLE] = id(strided) if strided else 0, id(self.recycle)
+        table[Field.KEEPS_ARENA] = self.keeps_arena
         operands = [*types, *self.output_types]
         shapes = {type: np.array(type.shape, np.int64) for type in operands}
         addresses = {type: shape.ctypes.data for type, shape in shapes.items()}
         records = np.zeros((len(operands), Operand.SIZE), np.int64)
         for record, type in zip(records, operands):
             record[: Operand.SCALAR] = id(type), id(type.dtype), type.ndim, addresses[type]
+            record[Operand.IS_LARGE] = type.nbytes >= LEAST_RECYCLED_BYTES
             record[Operand.SCALAR] = 0 if type.ndim else id(type.dtype.type)
             record[Operand.PYTHON] = id(_PYTHON_CLASSES.get(type, ArrayType)) if type.weak else 0
         records[: len(types), Operand.WORD] = self.spare_words
-        owner = (np.concatenate([table, records.reshape(-1)]), self, shapes)
+        owner = (np.concatenate([table, records.reshape(-1)]), self, shapes, strided)
         runtime = _runtime()
         builtin: Callable[..., Any] = runtime.new_builtin(
             ctypes.addressof(runtime.method), owner, None
@@ -145,9 +161,12 @@ class Executable:
         return builtin
 
 
-def _new_arena(frame: np.ndarray[Any, Any], size: int) -> np.ndarray[Any, Any]:
+def _new_arena(
+    frame: np.ndarray[Any, Any], size: int, recycler: Recycler | None
+) -> np.ndarray[Any, Any]:
     """Memory for one running call. Its first word points past the frame, to aligned space."""
-    memory = np.empty((frame.nbytes + size + 128) // 8, np.int64)
+    words = (frame.nbytes + size + 128) // 8
+    memory = recycler.take(array_type((words,), INT64)) if recycler else np.empty(words, INT64)
     end = (64 + -memory.ctypes.data % 64) // 8 + len(frame)
     memory[end - len(frame) : end] = frame
     memory[0] = memory.ctypes.data + 8 * end

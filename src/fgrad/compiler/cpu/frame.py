@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from enum import IntEnum
 
 from fgrad.compiler.cpu.builder import Value
+from fgrad.core.types import BOOL, INT64
 
 
 class Word(IntEnum):
@@ -42,3 +43,12 @@ class Frame:
 def slot(arena: Value, word: Value | int) -> Value:
     """A word's address. The frame grows down from the arena's pointer, and the buffers up."""
     return arena.word(-1 - word)
+
+
+def report_failure(arena: Value, has_failed: Value, site: int, culprit: Value) -> None:
+    """The first failure is the cause of any others; and of several threads, only one may write."""
+    function, status = arena.function, slot(arena, Word.STATUS)
+    with function.when(has_failed, rarely=True):
+        old = function.emit(f"cmpxchg {status}, i64 0, i64 {site + 1} seq_cst seq_cst", INT64)
+        with function.when(function.emit(f"extractvalue {{i64, i1}} {old.text}, 1", BOOL)):
+            slot(arena, Word.CULPRIT).store(culprit)

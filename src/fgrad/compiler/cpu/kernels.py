@@ -54,7 +54,7 @@ class KernelWriter:
         self, kernel: Kernel, machine: Machine, block: int = 0, bounds: Sequence[Value] = ()
     ) -> None:
         """`bounds` is the range of the split axis to cover. It starts at a multiple of `block`."""
-        function, outer = self.function, self.function.lines
+        function, outer, self.is_product = self.function, self.function.lines, kernel.is_product
         for nest in flattened_nest(kernel, lanes_for(kernel, machine), block):
             self.nest = nest
             self.range = (
@@ -161,6 +161,9 @@ class KernelWriter:
     def body(self, writes: list[_Write]) -> None:
         """All values are computed before any is stored, since a store may overwrite an operand."""
         waiting: dict[object, tuple[_Write, Value]] = {}
+        if self.is_product:
+            writes = _in_register_order(writes)
+        self.values.transpose_loads(loads_in([write.value for write in writes]))
         for turn, write in enumerate(writes):
             if write.accumulator is not None:
                 self.accumulate(write)
@@ -237,6 +240,20 @@ class KernelWriter:
                 if combine and is_update
                 else piece
             )
+
+
+def _in_register_order(writes: list[_Write]) -> list[_Write]:
+    """A tile's products, so that only its shorter side and one other operand are live at once."""
+    sides = zip(*[write.value.arguments for write in writes if write.value.operation == "multiply"])
+    longer = max(sides, key=lambda operands: len(set(operands)), default=())
+    if len(longer) < len(writes):
+        return writes
+    return [
+        write
+        for operand in dict.fromkeys(longer)
+        for write, own in zip(writes, longer)
+        if own is operand
+    ]
 
 
 def _tree(combine: Callable[[Value, Value], Value], values: list[Value]) -> Value:

@@ -60,7 +60,7 @@ class _Writer(Function):
         if self.triple.startswith("x86"):
             self.call("llvm.x86.sse2.pause", None)
         elif self.triple.startswith(("aarch64", "arm64")):
-            self.lines.append('call void asm sideeffect "isb", ""()')
+            self.call("llvm.aarch64.isb", None, self.constant(15, INT32))
 
     def sleep_on(self, lock: Value) -> None:
         self.call("PyThread_acquire_lock", INT32, lock, self.constant(1, INT32))

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from fgrad.compiler.cpu.builder import POINTER, Function, Module, Value, Variable
 from fgrad.compiler.cpu.frame import Frame, Word, slot
 from fgrad.compiler.cpu.kernels import KernelWriter
-from fgrad.compiler.cpu.library import write_library_call
+from fgrad.compiler.cpu.routines import RoutineWriter
 from fgrad.compiler.loops.access import Machine
+from fgrad.compiler.loops.grouping import LEAST_GROUP_CYCLES
 from fgrad.compiler.loops.memory import plan_memory
 from fgrad.compiler.loops.statements import (
     Block,
@@ -17,6 +18,7 @@ from fgrad.compiler.loops.statements import (
     Group,
     Kernel,
     LoopProgram,
+    Routine,
     Statement,
     Swap,
     flattened,
@@ -86,6 +88,8 @@ class _ProgramWriter:
                 self.run_runtime(
                     Word.PARALLEL, Value(self.main, self.task(statement), POINTER), statement.parts
                 )
+            elif isinstance(statement, Routine):
+                self.routine(statement)
             elif isinstance(statement, Call):
                 self.call(statement)
             elif isinstance(statement, Control):
@@ -164,21 +168,26 @@ class _ProgramWriter:
                 self.stop_clock(arena, kernel, started)
         return function.finish()
 
+    def routine(self, routine: Routine) -> None:
+        function = Function(self.module)
+        arena, part, _ = (function.parameter(dtype) for dtype in (POINTER, INT64, INT64))
+        parts = min(routine.jobs, 32) if routine.cycles > LEAST_GROUP_CYCLES else 1
+        pointers = [self.pointer(arena, buffer) for buffer in routine.buffers]
+        with function.repeat(
+            part * routine.jobs // parts, (part + 1) * routine.jobs // parts
+        ) as job:
+            RoutineWriter(routine, self.machine, arena, pointers, job)
+        self.run_runtime(Word.PARALLEL, Value(self.main, function.finish(), POINTER), parts)
+
     def call(self, call: Call) -> None:
         self.stop_if_failed()
         pointers = [self.pointer(self.arena, buffer) for buffer in (*call.inputs, *call.outputs)]
-        done = self.main.label()
-        # A library routine that meets a fault leaves it to the NumPy rule, to raise NumPy's error.
-        succeeded = write_library_call(call, self.frame, self.arena, pointers, self.machine)
-        if succeeded is not None:
-            self.main.jump_if(succeeded, done)
         for position, pointer in enumerate(pointers):
             slot(self.arena, self.frame.word(("operand", position))).store(pointer)
         slot(self.arena, Word.CALL).store(len(self.calls))
         self.calls.append(call)
         self.run_runtime(Word.CALL_PYTHON)
         self.stop_if_failed()
-        self.main.place(done)
 
     def control(self, control: Control) -> None:
         main, blocks = self.main, control.blocks

@@ -9,7 +9,7 @@ import numpy as np
 
 from fgrad.compiler.cpu import vector_math
 from fgrad.compiler.cpu.builder import POINTER, UINT64, Function, Value, Variable
-from fgrad.compiler.cpu.frame import Frame, Word, slot
+from fgrad.compiler.cpu.frame import Frame, report_failure, slot
 from fgrad.compiler.cpu.operations import OPERATIONS, convert
 from fgrad.compiler.loops.access import stride
 from fgrad.compiler.loops.elementwise import loop_signature
@@ -18,6 +18,7 @@ from fgrad.compiler.loops.expressions import (
     Expression,
     axis,
     known_value,
+    node,
     number,
     shifted,
     substitute,
@@ -138,6 +139,30 @@ class Evaluator:
             result = self.function.shuffle(result, mask, piece)
         return result
 
+    def transpose_loads(self, loads: Sequence[Expression]) -> None:
+        """Strided loads of neighbouring elements are the columns of a small matrix. Read its
+        rows, 16 bytes at a time, and transpose them in registers."""
+        strided = {
+            x for x in loads if x.lanes > 1 and x.dtype.itemsize in (4, 8) and x.dtype.kind != "c"
+        }
+        for x in loads:
+            side, level = 16 // x.dtype.itemsize, self.level_for(x.axes)
+            if x not in strided or x in level.known or x.lanes % side or x.lanes & (x.lanes - 1):
+                continue
+            columns = [
+                node("load", x.dtype, (shifted(x.arguments[0], k),), x.data) for k in range(side)
+            ]
+            if (stride(x.arguments[0], axis(LANE, x.lanes)) or 0) < side or not strided.issuperset(
+                columns
+            ):
+                continue
+            with self.writing(level.lines):
+                pieces = [
+                    self.address(x.data, at_lane(x.arguments[0], k)).load(x.dtype, side)
+                    for k in range(x.lanes)
+                ]
+                level.known.update(zip(columns, _transposed(pieces)))
+
     def compute(self, x: Expression) -> Value:
         function, operation = self.function, x.operation
         if operation == "constant":
@@ -214,16 +239,7 @@ class Evaluator:
 
     def report_failures(self) -> None:
         for site, variable in self.culprits.items():
-            with self.function.when((culprit := variable.get()) != 0, rarely=True):
-                # The first failure is the cause; and of several threads, only one may write.
-                status = slot(self.arena, Word.STATUS)
-                old = self.function.emit(
-                    f"cmpxchg {status}, i64 0, i64 {site + 1} seq_cst seq_cst", INT64
-                )
-                with self.function.when(
-                    self.function.emit(f"extractvalue {{i64, i1}} {old.text}, 1", np.dtype(bool))
-                ):
-                    slot(self.arena, Word.CULPRIT).store(culprit)
+            report_failure(self.arena, (culprit := variable.get()) != 0, site, culprit)
 
     def math(self, name: str, operands: list[Value]) -> Value:
         module, (dtype, lanes) = self.function.module, (operands[0].dtype, operands[0].lanes)
@@ -245,6 +261,33 @@ class Evaluator:
 
 
 _BY_LANE = frozenset({"checked", "narrow", "below", "clamp", "quotient", "residue"})
+
+
+def _transposed(pieces: list[Value]) -> list[Value]:
+    """From one short piece for each lane, one vector for each place in the pieces."""
+    function, side, lanes = pieces[0].function, pieces[0].lanes, len(pieces)
+    rows = []
+    for first in range(side):
+        joined = pieces[first::side]
+        while len(joined) > 1:
+            joined = [
+                function.shuffle(a, range(2 * a.lanes), b)
+                for a, b in zip(joined[::2], joined[1::2])
+            ]
+        rows += joined
+    half = side // 2
+    # Interleaving within each 16 bytes, which processors do fastest.
+    masks = [
+        [
+            start + offset + k // 2 + lanes * (k % 2)
+            for start in range(0, lanes, side)
+            for k in range(side)
+        ]
+        for offset in (0, half)
+    ]
+    for _ in range(half):
+        rows = [function.shuffle(a, mask, b) for a, b in zip(rows, rows[half:]) for mask in masks]
+    return rows
 
 
 def at_lane(x: Expression, lane: int) -> Expression:

@@ -1,17 +1,19 @@
 """How kernels step through memory, and copies that make those steps shorter."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fgrad.compiler.loops.expressions import (
     Expression,
     axes_of,
     divided,
     load,
+    rewrite,
     substitute,
     terms_of,
 )
-from fgrad.compiler.loops.statements import Buffer, Kernel, Schedule, Store
+from fgrad.compiler.loops.statements import Buffer, Kernel, Schedule, Store, map_stores
 
 
 class Machine(NamedTuple):
@@ -40,50 +42,87 @@ def stride(offset: Expression, axis: Expression) -> int | None:
     return terms.get(axis, 0)
 
 
-def with_layouts(kernel: Kernel) -> Kernel:
+def block_extents(kernel: Kernel, block: int) -> list[int]:
+    """The extents that one call of a kernel covers."""
+    return [block if p == kernel.split else extent for p, extent in enumerate(kernel.extents)]
+
+
+def points(extents: Sequence[int], axes: int) -> int:
+    return math.prod(extent for position, extent in enumerate(extents) if axes >> position & 1)
+
+
+def lay_out(kernel: Kernel, schedule: Schedule) -> None:
     """Lay out the buffers that a kernel is the first to write in the order of its loops."""
-    assert kernel.schedule is not None
-    loops = kernel.schedule.order
-    loops = (
-        *[p for p in loops if p != kernel.schedule.vector],
-        *[p for p in loops if p == kernel.schedule.vector],
-    )
+    loops = sorted(schedule.order, key=lambda position: position == schedule.vector)
+    if kernel.is_product:  # Its loops are ordered for its operands' sake, not its result's.
+        loops = sorted(loops, key=lambda position: (position == schedule.vector, position))
     for buffer, index, *_ in kernel.stores:
         if buffer.order is None:
             depths = [
                 max((d for d, p in enumerate(loops) if x.axes >> p & 1), default=-1) for x in index
             ]
             buffer.order = tuple(sorted(range(len(index)), key=depths.__getitem__))
-    return kernel
 
 
-def reordered(
-    x: Expression,
-    extents: Sequence[int],
-    order: Sequence[int],
-    panel: tuple[int, int] | None = None,
-) -> tuple[Kernel, Expression]:
-    """A kernel that copies what a load reads into the order of some loops, and a load of the copy.
+Panel = tuple[int, int]  # An axis, and the width of the panels that it is cut into.
 
-    With `panel`, an axis and a width, that axis is cut into panels: its place in the order is
-    that of the panels, and the elements of one panel are innermost.
-    """
-    own = [position for position in order if x.axes >> position & 1]
-    own_extents = tuple(extents[position] for position in own)
-    renamed = dict(zip(own, axes_of(own_extents)))
-    index, shape = [axes_of(extents)[position] for position in own], list(own_extents)
-    loops, steps = list(range(len(own))), {}
+
+class Plan(NamedTuple):
+    """One way to run a kernel."""
+
+    cycles: float
+    schedule: Schedule
+    # The loads that are better read from a copy, laid out in the order of the loops.
+    copied: tuple[tuple[Expression, Panel | None], ...] = ()
+
+    def copy_operands(
+        self, kernel: Kernel, shared: dict[Any, Any]
+    ) -> tuple[list[Kernel], tuple[Store, ...]]:
+        """The kernels that make the copies that `shared` lacks, and the stores that read them."""
+        made, new = [], {}
+        for x, panel in self.copied:
+            own = [position for position in self.schedule.order if x.axes >> position & 1]
+            copy, index = _copy(x, kernel, own, panel)
+            key = (copy.stores[0].value, copy.stores[0].index, copy.split)
+            if key not in shared:
+                shared[key] = copy.stores[0].buffer
+                made.append(copy)
+            new[x] = load(shared[key], index)
+        stores = (
+            map_stores(kernel.stores, lambda roots: rewrite(roots, new.get))
+            if new
+            else kernel.stores
+        )
+        return made, tuple(stores)
+
+
+def _copy(
+    x: Expression, kernel: Kernel, own: list[int], panel: Panel | None
+) -> tuple[Kernel, list[Expression]]:
+    """A kernel that copies what a load reads, with its axes in the order `own`, and the index at
+    which the copy is read. The elements of one panel are innermost."""
+    extents, axes = tuple(kernel.extents[position] for position in own), axes_of(kernel.extents)
+    index, shape = [axes[position] for position in own], list(extents)
+    loops, steps, vector = list(range(len(own))), {}, len(own) - 1
     if panel is not None:
-        place, width = own.index(panel[0]), panel[1]
-        index[place], inner = divided(index[place], width)
-        index, shape[place] = [*index, inner], -(-shape[place] // width)
+        vector, width = own.index(panel[0]), panel[1]
+        index[vector], inner = divided(index[vector], width)
+        index.append(inner)
+        shape[vector] = math.ceil(shape[vector] / width)
         shape.append(width)
-        steps[place] = width
-        if stride(x.data.offset(x.arguments), axes_of(extents)[panel[0]]) == 1:  # Read whole rows.
-            loops.append(loops.pop(place))
-    buffer = Buffer(f"{x.data.name}_copy", x.dtype, tuple(shape), tuple(range(len(shape))))
-    value, *written = substitute([x, *index], renamed)
-    schedule = Schedule(tuple(loops), own.index(panel[0]) if panel else len(own) - 1, steps)
-    return Kernel(own_extents, (Store(buffer, tuple(written), value),), schedule=schedule), load(
-        buffer, index
-    )
+        steps[vector] = width
+    strides = [stride(x.data.offset(x.arguments), axes[position]) for position in own]
+    if panel is not None and strides[vector] == 1 and len(own) > 1:
+        steps.setdefault(len(own) - 1, 4)
+        loops.append(loops.pop(vector))  # Read along whole rows, a few at a time.
+    elif strides[vector] != 1 and 1 in strides:
+        steps[strides.index(1)] = 4  # Neighbouring columns are transposed together.
+    buffer = Buffer(f"{x.data}_copy", x.dtype, tuple(shape), tuple(range(len(shape))))
+    value, *written = substitute([x, *index], dict(zip(own, axes_of(extents))))
+    split = own.index(kernel.split) if kernel.split in own else None
+    if split is not None and split != vector:
+        steps.pop(split, None)
+    schedule = Schedule(tuple(loops), vector, steps)
+    return Kernel(
+        extents, (Store(buffer, tuple(written), value),), schedule=schedule, split=split
+    ), index

@@ -39,6 +39,7 @@ from fgrad.primitives.contraction import Labels, label_extents
 from fgrad.primitives.shapes import inverse_permutation, without
 
 _MOST_INLINE_PARTS = 8
+_MOST_PATCHED_WORK = 48
 # A longer float32 sum is added up in float64, to be as accurate as NumPy's pairwise sum.
 _LONGEST_FLOAT32_SUM = 4096
 
@@ -94,13 +95,10 @@ def _update_slice(
         return scope[x]
     if window is None or (mode == "add" and not is_native(x.type.dtype)):
         return None
-    is_blank = scope[x].operation == "constant"
+    # A small patch on an array in memory is written there; otherwise one pass makes the whole.
     is_large = update.type.size * _MOST_INLINE_PARTS >= x.type.size
-    if (
-        all(step == 1 for step in steps)
-        and (is_large or is_blank)
-        and scope.holder(x) not in scope.owned
-    ):
+    is_lazy = scope[x].operation != "load" and scope[x].work <= _MOST_PATCHED_WORK
+    if all(step == 1 for step in steps) and (is_large or is_lazy):
         corner, base = [index.low for index in window], scope[x]
         value = _placed(scope[update], shape, _axes(out), corner)
         if mode == "add" and base is not constant(0, base.dtype):
@@ -219,7 +217,7 @@ def _overlap_add(
     return whole(buffer, shape)
 
 
-def _reduction(
+def reduction(
     scope: Scope,
     out: Atom,
     value: Expression,
@@ -259,10 +257,10 @@ def _reduce(combine: str, scope: Scope, out: Var, x: Atom, axes: Shape) -> Expre
     ):
         wide = Var(out.type.with_dtype(FLOAT64))
         return converted(
-            _reduction(scope, wide, converted(scope[x], FLOAT64), x.type.shape, axes, combine),
+            reduction(scope, wide, converted(scope[x], FLOAT64), x.type.shape, axes, combine),
             FLOAT32,
         )  # type: ignore[no-any-return]
-    return _reduction(scope, out, scope[x], x.type.shape, axes, combine)
+    return reduction(scope, out, scope[x], x.type.shape, axes, combine)
 
 
 def _position_of(combine: str, scope: Scope, out: Var, x: Atom, axis: int) -> Expression | None:
@@ -270,10 +268,10 @@ def _position_of(combine: str, scope: Scope, out: Var, x: Atom, axis: int) -> Ex
     if not is_native(x.type.dtype):
         return None
     value, shape = scope.stored(x), x.type.shape
-    best = _reduction(scope, Var(out.type.with_dtype(value.dtype)), value, shape, [axis], combine)
+    best = reduction(scope, Var(out.type.with_dtype(value.dtype)), value, shape, [axis], combine)
     is_best = compute("equal", BOOL, value, at(best, without(_axes(x), [axis])))  # type: ignore[arg-type]
     is_best = compute("add", BOOL, is_best, compute("not_equal", BOOL, value, value))
-    return _reduction(
+    return reduction(
         scope,
         out,
         select(is_best, _axes(x)[axis], constant(shape[axis], INT64)),
@@ -322,7 +320,7 @@ def _contract(scope: Scope, out: Var, x: Atom, y: Atom, /, **labels: Labels) -> 
         factor.operation == "load" and factor.axes for factor in factors
     )
     value, summed = compute("multiply", x.type.dtype, *factors), range(len(kept), len(order))
-    return _reduction(scope, out, value, extents, summed, "add", is_product=is_product)
+    return reduction(scope, out, value, extents, summed, "add", is_product=is_product)
 
 
 RULES: dict[str, Lowering] = {

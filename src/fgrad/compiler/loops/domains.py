@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from fgrad.compiler.loops.expressions import (
     Expression,
@@ -15,6 +16,7 @@ from fgrad.compiler.loops.expressions import (
     terms_of,
 )
 from fgrad.compiler.loops.statements import Kernel, Store, map_stores
+from fgrad.primitives.shapes import without
 
 SHORT_AXIS = 4
 _MOST_COPIES = 16
@@ -24,12 +26,18 @@ _MOST_UNROLLED_COST = 640
 def normalized(kernel: Kernel) -> Kernel:
     if 1 in kernel.extents:
         kernel = _with_axes(kernel, [[extent] * (extent > 1) for extent in kernel.extents])
+    split_off: set[int] = set()
     while (found := _division(kernel)) is not None:
         position, inner = found
         factors = [[extent] for extent in kernel.extents]
         factors[position] = [kernel.extents[position] // inner, inner]
         kernel = _with_axes(kernel, factors)
-    return _unrolled(kernel)
+        split_off = {p + (p >= position) for p in split_off} | {position + 1}
+    return (
+        kernel
+        if kernel.is_product or kernel.ordered
+        else _unrolled(kernel, _short_axes(kernel, split_off))
+    )
 
 
 def _with_axes(kernel: Kernel, factors: Sequence[Sequence[int]]) -> Kernel:
@@ -74,34 +82,45 @@ def _runs_on(kernel: Kernel, outer: Expression, inner: Expression) -> bool:
     return not any(x.operation == "below" and x.axes & both for x in kernel.nodes)
 
 
-def _unrolled(kernel: Kernel) -> Kernel:
-    """Write out short trailing axes, so that a long axis is left to be vectorized, and so that
-    kernels over (n,) and (n, 3) can be fused. A tiny array becomes scalars."""
+def _short_axes(kernel: Kernel, split_off: set[int]) -> list[int]:
+    """The short axes that are last, or that were split off another. Writing them out leaves a
+    long axis to be vectorized, and lets kernels over (n,) and (n, 3) be fused."""
     extents, keep = kernel.extents, len(kernel.extents)
-    if kernel.is_product or kernel.ordered:
-        return kernel
     budget = min(_MOST_COPIES, _MOST_UNROLLED_COST // kernel.cost)
     while keep and extents[keep - 1] <= SHORT_AXIS and math.prod(extents[keep - 1 :]) <= budget:
         keep -= 1
-    axes = axes_of(extents)
-    if keep == len(extents) or (
-        keep and all(_runs_on(kernel, *pair) for pair in itertools.pairwise(axes[keep - 1 :]))
-    ):
+    pairs = itertools.pairwise(axes_of(extents)[keep - 1 :])
+    follows = any(buffer.is_unrolled for buffer in kernel.reads)
+    if keep and not follows and all(_runs_on(kernel, *pair) for pair in pairs):
+        return []
+    short = list(range(keep, len(extents)))
+    for position in sorted(split_off - set(short)):
+        if (
+            extents[position] <= SHORT_AXIS
+            and math.prod(extents[p] for p in (*short, position)) <= budget
+        ):
+            short.append(position)
+    return short
+
+
+def _unrolled(kernel: Kernel, short: list[int]) -> Kernel:
+    if not short:
         return kernel
+    extents = without(kernel.extents, short)
+    for buffer in kernel.writes:
+        buffer.is_unrolled = bool(extents) and buffer.order is None
+    kept = dict(zip(without(range(len(kernel.extents)), short), axes_of(extents)))
     stores: dict[object, Store] = {}
-    for point in itertools.product(*map(range, extents[keep:])):
-        fixed = {keep + place: number(value) for place, value in enumerate(point)}
-        for store in map_stores(kernel.stores, lambda roots: substitute(roots, fixed)):  # noqa: B023
+    for point in itertools.product(*[range(kernel.extents[position]) for position in short]):
+        axes = {**kept, **dict(zip(short, map(number, point)))}
+        for store in map_stores(kernel.stores, partial(substitute, axes=axes)):
             earlier = stores.get((store.buffer, store.index))
             if earlier is not None:
                 store = store._replace(
                     value=compute(store.combine, store.value.dtype, earlier.value, store.value)
                 )
             stores[store.buffer, store.index] = store
-    every_axis = (1 << keep) - 1
     # A reduction that has no axis left to reduce is a plain store.
-    plain = [
-        s._replace(combine=None, fresh=False) if s.fresh and s.index_axes == every_axis else s
-        for s in stores.values()
-    ]
-    return replace(kernel, extents=extents[:keep], stores=tuple(plain))
+    is_done = lambda store: store.fresh and store.index_axes == (1 << len(extents)) - 1
+    plain = [s._replace(combine=None, fresh=False) if is_done(s) else s for s in stores.values()]
+    return replace(kernel, extents=extents, stores=tuple(plain))

@@ -1,22 +1,41 @@
 """From the IR to a loop program: one kernel for each value that has to be in memory."""
 
+import itertools
 from collections.abc import Sequence
 
-from fgrad.compiler.loops.arrays import RULES
+from fgrad.compiler.loops import arrays, linalg
+from fgrad.compiler.loops.access import Machine
 from fgrad.compiler.loops.elementwise import lower_elementwise
-from fgrad.compiler.loops.expressions import Expression, at, axes_of, bounded, loads_in
+from fgrad.compiler.loops.expressions import (
+    Expression,
+    affine,
+    at,
+    axes_of,
+    bounded,
+    load,
+    loads_in,
+)
 from fgrad.compiler.loops.scope import Scope, Shared, whole
 from fgrad.compiler.loops.statements import Block, Buffer, Call, Control, LoopProgram, Store
 from fgrad.core.ir import Atom, Equation, Program, Var
 from fgrad.core.types import BOOL, INT64, array_type
 from fgrad.primitives.control import parts
 
+Strides = tuple[tuple[int, ...] | None, ...]
+_RULES = {**arrays.RULES, **linalg.RULES}
 
-def lower(program: Program) -> LoopProgram:
-    shared = Shared()
+
+def lower(program: Program, machine: Machine, strides: Strides = ()) -> LoopProgram:
+    """`strides` gives, in elements, those of each argument that is not in C order."""
+    shared = Shared(machine)
     inputs = [shared.buffer(type, True, "x", external=True) for type in program.input_types]
     outputs = [shared.buffer(type, True, "y", external=True) for type in program.output_types]
-    values = [whole(buffer, type.shape) for buffer, type in zip(inputs, program.input_types)]
+    values = [
+        load(buffer, [affine(zip(axes_of(type.shape), steps))])
+        if steps
+        else whole(buffer, type.shape)
+        for buffer, type, steps in itertools.zip_longest(inputs, program.input_types, strides)
+    ]
     body = _block(shared, program, values, outputs)
     return LoopProgram(tuple(inputs), tuple(outputs), body, tuple(shared.sites))
 
@@ -55,7 +74,7 @@ def _lower_equations(scope: Scope, program: Program) -> None:
         elif primitive.may_fail and not all(var.type.size for var in equation.outputs):
             _call(scope, equation)
         elif equation.has_effect or any(var.type.size for var in equation.outputs):
-            value, rule = None, RULES.get(primitive.name)
+            value, rule = None, _RULES.get(primitive.name)
             if rule is not None:
                 value = rule(scope, *equation.outputs, *equation.inputs, **equation.params)
             elif primitive.elementwise:

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fgrad.compiler.loops.statements import Block, Buffer, Control, Group, Swap
+from fgrad.compiler.loops.statements import Block, Buffer, Control, Group, Swap, flattened
 
 Lifetimes = dict[Buffer, list[int]]  # The first and the last moment of each buffer's use.
 
@@ -19,15 +19,26 @@ class MemoryPlan(NamedTuple):
 
 def plan_memory(body: Block) -> MemoryPlan:
     lifetimes: Lifetimes = {}
-    swaps: list[Swap] = []
-    groups: list[Group] = []
-    _note_block(body, 0, lifetimes, swaps, groups)
-    for _ in swaps:  # Swapped buffers may be in each other's memory, so all of it stays reserved.
-        for swap in swaps:
-            spans = [lifetimes[buffer] for buffer in swap.pair]
-            lifetimes.update(
-                dict.fromkeys(swap.pair, [min(s[0] for s in spans), max(s[1] for s in spans)])
-            )
+    loops: list[tuple[Control, int, int]] = []
+    _note_block(body, 0, lifetimes, loops)
+    for (
+        loop,
+        start,
+        end,
+    ) in loops:  # What is also used outside a loop must outlast all of its steps.
+        for span in (
+            lifetimes[buffer] for buffer in loop.reads | loop.writes if buffer in lifetimes
+        ):
+            if span[0] <= start or span[1] > end:
+                span[:] = min(span[0], start), max(span[1], end)
+    swaps = [statement for statement in flattened(body) if isinstance(statement, Swap)]
+    groups = [statement for statement in flattened(body) if isinstance(statement, Group)]
+    is_settled = False
+    while not is_settled:  # Swapped buffers may be in each other's memory, so all of it is kept.
+        is_settled = True
+        for a, b in ([lifetimes[buffer] for buffer in swap.pair] for swap in swaps):
+            is_settled = is_settled and a == b
+            a[:] = b[:] = min(a[0], b[0]), max(a[1], b[1])
     scratch: dict[Buffer, int] = {}
     scratch_size = 0
     for group in groups:
@@ -47,21 +58,17 @@ def _note(lifetimes: Lifetimes, buffers: Iterable[Buffer], moment: int) -> None:
 
 
 def _note_block(
-    block: Block, moment: int, lifetimes: Lifetimes, swaps: list[Swap], groups: list[Group]
+    block: Block, moment: int, lifetimes: Lifetimes, loops: list[tuple[Control, int, int]]
 ) -> int:
     for statement in block:
-        moment += 1
-        if not isinstance(statement, Control):
+        start = moment = moment + 1
+        if isinstance(statement, Control):
+            _note(lifetimes, [statement.scalar] if statement.scalar else [], moment)
+            for inner in statement.blocks:
+                moment = _note_block(inner, moment, lifetimes, loops)
+            loops.append((statement, start, moment))
+        else:
             _note(lifetimes, statement.reads | statement.writes, moment)
-            swaps += [statement] if isinstance(statement, Swap) else []
-            groups += [statement] if isinstance(statement, Group) else []
-            continue
-        _note(lifetimes, [statement.scalar] if statement.scalar else [], moment)
-        # What exists before a loop must outlast all of its steps.
-        outer = [buffer for buffer in statement.reads | statement.writes if buffer in lifetimes]
-        for inner in statement.blocks:
-            moment = _note_block(inner, moment, lifetimes, swaps, groups)
-        _note(lifetimes, outer, moment)
     return moment
 
 

@@ -10,6 +10,7 @@ from fgrad.compiler.loops.expressions import (
     Expression,
     axes_of,
     axis,
+    loads_in,
     node,
     number,
     rewrite,
@@ -90,61 +91,70 @@ def _merged(nest: Nest) -> Nest:
 
 
 def _stepped(nest: Nest, kernel: Kernel, block: int) -> Nest:
+    """Settle how much of each axis one pass takes. A block of rows must be whole passes."""
     merged = nest if kernel.ordered else _merged(nest)
-    # A block of rows has to be a whole number of vectors.
     if (
         merged.split is None
         or merged.split != merged.vector
         or block * merged.scale % nest.lanes == 0
     ):
         nest = merged
-    if nest.vector is None or nest.steps:
-        return nest._replace(
-            steps={nest.vector: nest.lanes, **nest.steps} if nest.vector is not None else {}
-        )
-    granule = block * nest.scale
-    lanes = math.gcd(nest.lanes, granule) if nest.vector == nest.split else nest.lanes
+    if nest.vector is None:
+        return nest._replace(steps={})
+    if nest.steps:
+        return nest._replace(steps={nest.vector: nest.lanes, **nest.steps})
+    whole = lambda position, step: (
+        math.gcd(step, block * nest.scale) if position == nest.split else step
+    )
+    lanes = whole(nest.vector, nest.lanes)
     extent, steps = nest.extents[nest.vector], {nest.vector: lanes}
-    nodes = walk(roots_of(nest.stores))
-    cost, points = (
-        sum(x.cost + (x.operation == "load") for x in nodes) + len(nest.stores),
-        math.prod(kernel.extents),
-    )
-    along = axes_of(nest.extents)[nest.vector]
-    is_regular = all(
-        stride(x, along) in (0, 1)
-        for x in (
-            *(s.index[0] for s in nest.stores),
-            *(y.arguments[0] for y in nodes if y.operation == "load"),
-        )
-    )
-    if (
-        points >= 512
-        and cost <= 12
-        and is_regular
-        and not any(x.operation == "below" for x in nodes)
-    ):
-        sums = [store for store in nest.stores if store.combine]
-        outer = nest.order[-2] if len(nest.order) > 1 else None
-        rows = math.gcd(4, granule) if outer == nest.split else 4
+    if (across := _transposed_axis(nest)) is not None and not kernel.ordered and kernel.cost <= 24:
+        steps[across] = whole(across, 4)
+    elif math.prod(kernel.extents) >= 512 and not kernel.ordered and _is_light(nest):
+        sums, outer = [store for store in nest.stores if store.combine], nest.order[-2:][0]
+        is_across = all(store.index[0].axes >> nest.vector & 1 for store in sums)
         if (
-            outer is not None
+            outer != nest.vector
             and sums
-            and outer not in kernel.ordered
             and nest.extents[outer] >= 8
-            and all(not loads_of(s) for s in sums)
-            and (extent < 16 * lanes or all(s.index[0].axes & along.axes for s in sums))
+            and (extent < 16 * lanes or is_across)
         ):
-            steps[outer] = (
-                rows  # Several rows at once: their sums overlap in time, or share one update.
-            )
-        elif extent >= 4 * lanes and (nest.vector != nest.split or granule % (4 * lanes) == 0):
-            steps[nest.vector] = 4 * lanes
+            steps[outer] = whole(
+                outer, 4
+            )  # Several rows' sums overlap in time, or share one update.
+        elif extent >= 4 * lanes:
+            steps[nest.vector] = whole(nest.vector, 4 * lanes)
     return nest._replace(lanes=lanes, steps=steps)
 
 
-def loads_of(store: Store) -> bool:
-    return any(x.operation == "load" for x in walk(store.index))
+def _transposed_axis(nest: Nest) -> int | None:
+    """An axis along which a load is contiguous although its lanes are far apart. Taking several
+    steps of that axis at once lets the loads be transposed in registers."""
+    axes = axes_of(nest.extents)
+    for x in loads_in(roots_of(nest.stores)):
+        # Between the edges, a clamped index moves with its axis.
+        steps = {atom.axes: factor for atom, factor in terms_of(x.arguments[0])[0].items()}
+        if nest.vector is not None and steps.get(axes[nest.vector].axes, 0) >= 4:
+            return next(
+                (p for p in nest.order if steps.get(axes[p].axes) == 1 and nest.extents[p] >= 8),
+                None,
+            )
+    return None
+
+
+def _is_light(nest: Nest) -> bool:
+    """Whether one vector's work is too little to hide the loop's own, or a sum's latency."""
+    assert nest.vector is not None
+    nodes, along = walk(roots_of(nest.stores)), axes_of(nest.extents)[nest.vector]
+    offsets = [
+        *(store.index[0] for store in nest.stores),
+        *(x.arguments[0] for x in nodes if x.operation == "load"),
+    ]
+    is_regular = all(stride(x, along) in (0, 1) for x in offsets) and not any(
+        x.operation == "below" for x in nodes
+    )
+    cost = sum(x.cost for x in nodes if x.axes & along.axes) + len(offsets)
+    return is_regular and cost <= 12
 
 
 def segments(nest: Nest, position: int, stores: Sequence[Any]) -> Iterator[tuple[int, int, int]]:

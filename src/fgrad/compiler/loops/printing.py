@@ -4,7 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fgrad.compiler.loops.expressions import Expression, describe
-from fgrad.compiler.loops.statements import Block, Call, Control, Group, Kernel, Statement, roots_of
+from fgrad.compiler.loops.statements import (
+    Block,
+    Call,
+    Control,
+    Group,
+    Kernel,
+    Routine,
+    Statement,
+    roots_of,
+)
 
 
 def title(statement: Statement) -> str:
@@ -26,6 +35,8 @@ def title(statement: Statement) -> str:
         )
     if isinstance(statement, Call):
         return f"{list(statement.outputs)} = {statement.equation.primitive}{list(statement.inputs)}"
+    if isinstance(statement, Routine):
+        return f"{statement.name}{statement.buffers}"
     if isinstance(statement, Control):
         return f"{statement.kind} {statement.scalar or ''}" + f" in {statement.steps}" * (
             statement.kind == "for"

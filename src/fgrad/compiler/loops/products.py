@@ -1,34 +1,22 @@
-"""Scheduling matrix products, convolutions included, as tiles of accumulators in registers.
+"""The plans for a matrix product, or a convolution: tiles of accumulators in registers.
 
 One operand is read as vectors, along one of its own axes. The other is read as scalars, along
-the tile's second axis. A cost model picks those axes and the tile's size for the shapes at hand,
-and an operand that would be read badly is first copied into panels.
+the tile's second axis. A cost model picks the tile's size for the shapes at hand, and an operand
+that would be read badly is first copied into panels.
 """
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from functools import cache
 
-from fgrad.compiler.loops.access import Machine, reordered, stride
-from fgrad.compiler.loops.expressions import Expression, axes_of, compute
-from fgrad.compiler.loops.statements import Kernel, Schedule
+from fgrad.compiler.loops.access import Machine, Panel, Plan, block_extents, points, stride
+from fgrad.compiler.loops.expressions import Expression, axes_of
+from fgrad.compiler.loops.statements import Buffer, Kernel, Schedule
 
 # A multiply-add takes four cycles and two can start in each, as can two loads.
 _LATENCY = 4
 _FIRST_CACHE_BYTES = 24 << 10
-_SECOND_CACHE_SHARE = 64 << 10
-
-
-class _Tile(NamedTuple):
-    cycles: float
-    vector: int  # The axis along which vectors are loaded.
-    width: int
-    other: int | None  # The axis along which scalars are loaded.
-    height: int
-    wide: Expression  # The operand that is read as vectors.
-    narrow: Expression
+_SECOND_CACHE_SHARE = 96 << 10
 
 
 def _pieces(extent: int, step: int) -> list[tuple[int, int]]:
@@ -40,131 +28,148 @@ def _pieces(extent: int, step: int) -> list[tuple[int, int]]:
     ]
 
 
+@cache
+def _best_tile(
+    columns: int,
+    rows: int,
+    depth: int,
+    lanes: int,
+    registers: int,
+    whole: tuple[bool, bool],
+    is_dot: bool,
+) -> tuple[float, int, int]:
+    """The cycles for each multiply-add, the width and the height of the best tile.
+
+    `whole` says which of the two must divide its extent. With `is_dot` the columns are summed too.
+    """
+    tiles = []
+    for count, height in itertools.product(
+        (1,) if is_dot else (1, 2, 3, 4, 6, 8), (1, 2, 3, 4, 5, 6, 7, 8, 12, 14)
+    ):
+        width, height = min(count * lanes, columns), min(height, rows)
+        if (
+            count * height + min(count, height) + 1 > registers
+            or (whole[0] and columns % width)
+            or (whole[1] and rows % height)
+        ):
+            continue
+        total = 0.0
+        for (wide, across), (tall, down) in itertools.product(
+            _pieces(columns, width), _pieces(rows, height)
+        ):
+            vectors = math.ceil(wide / lanes)
+            loads = vectors + tall + bin(wide % lanes).count("1") // 2 * 2
+            # Vectors may come from the second cache, which is slower than the arithmetic.
+            step = max(vectors * tall / 2, loads / 2, _LATENCY) + 0.05 * tall + 0.12 * vectors
+            finish = (6 * tall * width / columns if is_dot else vectors * tall) + 4
+            total += across * down * (step + finish / depth)
+        tiles.append((total / (columns * rows), width, height))
+    return min(tiles, default=(math.inf, 1, 1))
+
+
 class _Product:
-    def __init__(self, kernel: Kernel, machine: Machine) -> None:
-        self.kernel, self.machine, self.extents = kernel, machine, kernel.extents
+    def __init__(self, kernel: Kernel, block: int, machine: Machine, fixed: set[Buffer]) -> None:
+        self.fixed = fixed
+        self.kernel, self.machine, self.extents = kernel, machine, block_extents(kernel, block)
         (self.store,) = kernel.stores
-        self.axes, self.points = axes_of(kernel.extents), math.prod(kernel.extents)
-        self.lanes = machine.vector_bytes // self.store.buffer.dtype.itemsize
+        self.axes, self.itemsize = axes_of(kernel.extents), self.store.buffer.dtype.itemsize
         self.summed = [p for p in range(len(self.axes)) if not self.store.index_axes >> p & 1]
         self.depth = math.prod(self.extents[p] for p in self.summed)
+        offsets = {x: x.data.offset(x.arguments) for x in self.store.value.arguments}
+        self.strides = {
+            x: [stride(offset, each) for each in self.axes] for x, offset in offsets.items()
+        }
 
-    def step(self, x: Expression, position: int) -> int | None:
-        return stride(x.data.offset(x.arguments), self.axes[position])
-
-    def size(self, x: Expression) -> int:
-        return math.prod(extent for p, extent in enumerate(self.extents) if x.axes >> p & 1)
-
-    def own_axes(self, x: Expression, other: Expression) -> list[int]:
+    def own_axes(self, other: Expression) -> list[int]:
+        """The axes of one operand alone: those that the other lacks."""
         return [
             p for p in range(len(self.axes)) if not other.axes >> p & 1 and p not in self.summed
         ]
 
-    def store_cycles(self, vector: int) -> float:
-        buffer, index = self.store.buffer, self.store.index
-        if buffer.order is None or stride(buffer.offset(index), self.axes[vector]) == 1:
-            # Later kernels are likelier to suit the layout that the program's own shapes suggest.
-            return self.points / self.depth * (0 if index[-1].axes >> vector & 1 else 0.3)
-        return 1.5 * self.points / self.depth
-
-    def tiles(self, wide: Expression, narrow: Expression) -> Iterator[_Tile]:
-        others = self.own_axes(narrow, wide)
-        for vector in self.own_axes(wide, narrow) + self.summed:
-            is_summed = vector in self.summed
-            if is_summed and not self.step(wide, vector) == self.step(narrow, vector) == 1:
-                continue
-            fixed = 0 if is_summed else self.store_cycles(vector)
-            fixed += 0 if self.step(wide, vector) == 1 else 1.2 * self.size(wide)
-            for other, count in itertools.product(
-                others or [None], (1,) if is_summed else (1, 2, 3, 4, 6, 8)
-            ):
-                rows = 1 if other is None else self.extents[other]
-                room = (self.machine.registers - 1 - min(count, 3)) // count
-                for height in {min(rows, h) for h in (1, 2, 3, 4, 5, 6, 7, 8, 12) if h <= room}:
-                    width = min(count * self.lanes, self.extents[vector])
-                    yield _Tile(
-                        fixed + self.cycles(vector, width, rows, height),
-                        vector,
-                        width,
-                        other,
-                        height,
-                        wide,
-                        narrow,
-                    )
-
-    def cycles(self, vector: int, width: int, rows: int, height: int) -> float:
-        total = 0.0
-        for (columns, across), (tall, down) in itertools.product(
-            _pieces(self.extents[vector], width), _pieces(rows, height)
-        ):
-            count = math.ceil(columns / self.lanes)
-            loads = count + tall + bin(columns % self.lanes).count("1") // 2 * 2
-            step = max(count * tall / 2, loads / 2, _LATENCY) + 0.06 * loads
-            finish = count * tall * (6 if vector in self.summed else 1) + 6
-            depth = self.depth / self.extents[vector] if vector in self.summed else self.depth
-            total += (
-                across
-                * down
-                * (
-                    step
-                    + (finish / depth if vector not in self.summed else finish * width / self.depth)
-                )
-            )
-        # A height that divides the usual blocks of rows lets more kernels run in one group.
-        awkward = 1.03 if rows >= 32 and height & (height - 1) else 1
-        return total * awkward * self.points / (self.extents[vector] * rows)
-
     def is_scattered(self, x: Expression, reuse: float) -> bool:
         """Whether successive steps of the sum are so far apart that they evict each other."""
-        gap = min(abs(self.step(x, p) or 0) for p in self.summed) * x.dtype.itemsize
+        gap = min(abs(self.strides[x][p] or 0) for p in self.summed) * self.itemsize
         return gap >= 512 and gap * self.depth > 2 * _FIRST_CACHE_BYTES and reuse >= 4
 
+    def plan(self, wide: Expression, narrow: Expression, vector: int, other: int | None) -> Plan:
+        extents, whole, is_dot = self.extents, self.kernel.extents, vector in self.summed
+        each, width, height = _best_tile(
+            extents[vector],
+            1 if other is None else extents[other],
+            self.depth // extents[vector] if is_dot else self.depth,
+            self.machine.vector_bytes // self.itemsize,
+            self.machine.registers,
+            (vector == self.kernel.split, other is not None and other == self.kernel.split),
+            is_dot,
+        )
+        size, copied = math.prod(whole), list[tuple[Expression, Panel | None]]()
+        cycles = each * size
+        reuse = lambda x, step: size / points(whole, x.axes) / step
+        if not is_dot and (
+            self.strides[wide][vector] != 1 or self.is_scattered(wide, reuse(wide, height))
+        ):
+            copied.append((wide, (vector, width)))
+            each = (
+                0.05 * self.itemsize
+                if self.strides[wide][vector] == 1
+                else 0.12 * self.itemsize
+                if 1 in self.strides[wide]
+                else 1.2
+            )
+            cycles += each * points(whole, wide.axes) * (wide.data not in self.fixed)
+        if (
+            other is not None
+            and self.strides[narrow][other] == 1
+            and self.is_scattered(narrow, reuse(narrow, width))
+        ):
+            copied.append((narrow, (other, height)))
+            cycles += 0.5 * points(whole, narrow.axes)
+        buffer, index = self.store.buffer, self.store.index
+        if (
+            not is_dot
+            and buffer.order is not None
+            and stride(buffer.offset(index), self.axes[vector]) != 1
+        ):
+            cycles += 1.5 * size / self.depth
+        elif (
+            not index[-1].axes >> vector & 1
+        ):  # Other things being equal, keep the program's layout.
+            cycles *= 1.03
+        steps = {vector: width} | ({} if other is None else {other: height})
+        return Plan(
+            cycles, Schedule(self.order(wide, narrow, vector, other), vector, steps), tuple(copied)
+        )
 
-def tile(kernel: Kernel, machine: Machine) -> list[Kernel]:
-    """The product with its schedule, after any kernels that copy its operands into panels."""
-    product = _Product(kernel, machine)
-    x, y = product.store.value.arguments
-    best = min(
-        itertools.chain(product.tiles(y, x), product.tiles(x, y)), key=lambda each: each.cycles
-    )
-    wide, narrow = best.wide, best.narrow
+    def order(
+        self, wide: Expression, narrow: Expression, vector: int, other: int | None
+    ) -> tuple[int, ...]:
+        columns = sorted(self.own_axes(narrow), key=lambda position: position == vector)
+        rows = sorted(self.own_axes(wide), key=lambda position: position == other)
+        batch = [p for p in range(len(self.axes)) if p not in (*columns, *rows, *self.summed)]
+        summed = sorted(
+            self.summed,
+            key=lambda p: (p == vector, self.extents[p] > 4, -abs(self.strides[narrow][p] or 0)),
+        )
+        # The vector operand is read again for each tile of rows, unless it is too large for that.
+        wide_bytes = math.prod(self.extents[p] for p in (*columns, *summed)) * self.itemsize
+        return (
+            *batch,
+            *(columns + rows if wide_bytes > _SECOND_CACHE_SHARE else rows + columns),
+            *summed,
+        )
 
-    def tile_last(positions: list[int], last: int | None) -> list[int]:
-        return sorted(positions, key=lambda position: position == last)
 
-    columns, rows = (
-        tile_last(product.own_axes(wide, narrow), best.vector),
-        tile_last(product.own_axes(narrow, wide), best.other),
-    )
-    batch = [p for p in range(len(kernel.extents)) if p not in (*columns, *rows, *product.summed)]
-    summed = sorted(
-        product.summed, key=lambda p: (p == best.vector, -abs(product.step(narrow, p) or 0))
-    )
-    # The vector operand is read again for each tile of rows, unless it is too large for that.
-    wide_bytes = (
-        product.size(wide) * wide.dtype.itemsize / math.prod(kernel.extents[p] for p in batch)
-    )
-    order = (
-        batch + (columns + rows if wide_bytes > _SECOND_CACHE_SHARE else rows + columns) + summed
-    )
-    steps = {best.vector: best.width} | ({} if best.other is None else {best.other: best.height})
-    copies = []
-    reuse = product.points / product.size(wide) / best.height
-    if best.vector not in summed and (
-        product.step(wide, best.vector) != 1 or product.is_scattered(wide, reuse)
-    ):
-        copy, wide = reordered(wide, kernel.extents, order, (best.vector, best.width))
-        copies.append(copy)
-    reuse = product.points / product.size(narrow) / best.width
-    if (
-        best.other is not None
-        and product.step(narrow, best.other) == 1
-        and product.is_scattered(narrow, reuse)
-    ):
-        copy, narrow = reordered(narrow, kernel.extents, order, (best.other, best.height))
-        copies.append(copy)
-    store = product.store._replace(value=compute("multiply", wide.dtype, wide, narrow))
-    return [
-        *copies,
-        replace(kernel, stores=(store,), schedule=Schedule(tuple(order), best.vector, steps)),
-    ]
+def product_plans(kernel: Kernel, block: int, machine: Machine, fixed: set[Buffer]) -> list[Plan]:
+    """`fixed` are the operands that a surrounding loop does not change, so are copied only once."""
+    product = _Product(kernel, block, machine, fixed)
+    best: dict[int, Plan] = {}
+    for wide, narrow in itertools.permutations(product.store.value.arguments):
+        dots = [
+            p for p in product.summed if product.strides[wide][p] == product.strides[narrow][p] == 1
+        ]
+        others: list[int | None] = [*product.own_axes(wide)] or [None]
+        for vector, other in itertools.product(product.own_axes(narrow)[::-1] + dots, others[::-1]):
+            plan = product.plan(wide, narrow, vector, other)
+            if vector not in best or plan.cycles < best[vector].cycles:
+                best[vector] = plan
+    return list(best.values())

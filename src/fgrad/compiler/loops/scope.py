@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from fgrad.compiler.loops.access import Machine
 from fgrad.compiler.loops.domains import normalized
 from fgrad.compiler.loops.expressions import Expression, affine, axes_of, constant, load, loads_in
 from fgrad.compiler.loops.statements import Buffer, Kernel, Site, Statement, Store
@@ -36,7 +37,8 @@ def whole(buffer: Buffer, shape: Shape) -> Expression:
 class Shared:
     """What all the blocks of one program share."""
 
-    def __init__(self) -> None:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
         self.numbers = itertools.count()
         self.sites: dict[Site, int] = {}
         self.literals: dict[Literal, Expression] = {}

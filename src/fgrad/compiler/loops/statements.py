@@ -29,6 +29,7 @@ class Buffer:
     shape: Shape
     order: Shape | None = None
     constant: Any = None
+    is_unrolled: bool = False  # Written with a short axis unrolled, which its readers then follow.
     external: bool = False  # An argument, a result or a constant: not in the arena.
 
     @property
@@ -174,6 +175,37 @@ class Call:
         return 1e4 + sum(buffer.nbytes for buffer in (*self.inputs, *self.outputs))
 
 
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """A factorization or a solve, in place in the first buffer, on `count` padded matrices."""
+
+    name: str
+    buffers: tuple[Buffer, ...]
+    shapes: tuple[Shape, ...]  # The rows of each buffer's matrices, and the distance between them.
+    count: int
+    size: int
+    columns: int
+    panel: int  # How many columns are worked on at once.
+    site: int | None
+
+    @property
+    def reads(self) -> set[Buffer]:
+        return set(self.buffers)
+
+    @property
+    def writes(self) -> set[Buffer]:
+        return {self.buffers[0]}
+
+    @property
+    def jobs(self) -> int:
+        """The number of pieces that can run at the same time."""
+        return self.count * (self.columns // self.panel if self.name == "substitute" else 1)
+
+    @property
+    def cycles(self) -> float:
+        return self.count * self.size * (20 + self.size * self.columns / 12)
+
+
 # Every call with an effect "writes" this, which keeps them in order.
 EFFECTS = Buffer("effects", np.dtype("uint8"), (0,))
 
@@ -260,7 +292,7 @@ class Group:
         return sum(kernel.cycles for kernel in self.kernels)
 
 
-Statement = Kernel | Call | Swap | Control | Group
+Statement = Kernel | Call | Routine | Swap | Control | Group
 Block = tuple[Statement, ...]
 
 

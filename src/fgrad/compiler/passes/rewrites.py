@@ -6,6 +6,8 @@ A rule takes the sweep and an equation's operands and parameters, and returns a 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
 from fgrad.core.errors import Source
 from fgrad.core.ir import Atom, Equation, Literal, Program
 from fgrad.core.primitive import Primitive
@@ -13,11 +15,12 @@ from fgrad.core.types import Shape
 from fgrad.primitives.arithmetic import divide, multiply, negative
 from fgrad.primitives.contraction import Labels, contract_p
 from fgrad.primitives.elementwise import accumulate, select, stop_gradient_p, where
-from fgrad.primitives.indexing import scatter
+from fgrad.primitives.indexing import gather, scatter
 from fgrad.primitives.shapes import (
     broadcast_p,
     inverse_permutation,
     reshape_p,
+    slice_p,
     transpose_p,
     update_slice_p,
 )
@@ -102,6 +105,40 @@ def _broadcast(sweep: Sweep, x: Atom, shape: Shape) -> Atom | None:
     return sweep.apply(broadcast_p, inner.inputs[0], shape=shape) if inner else None
 
 
+def _fixed_starts(x: Atom, indices: Sequence[Atom]) -> list[Literal] | None:
+    """If the indices are scalar constants within range, where the element or row starts."""
+    starts = []
+    for index, extent in zip(indices, x.type.shape):
+        if (
+            not isinstance(index, Literal)
+            or index.type.shape
+            or not -extent <= index.value < extent
+        ):
+            return None
+        starts.append(index.value % extent)
+    starts += [0] * (x.type.ndim - len(starts))
+    return [Literal(np.int64(start), indices[0].type) for start in starts]
+
+
+def _gather(sweep: Sweep, x: Atom, *indices: Atom) -> Atom | None:
+    """A constant index is a slice, which cannot fail, and so is free to move and to fuse."""
+    starts, row = _fixed_starts(x, indices), x.type.shape[len(indices) :]
+    if starts is None:
+        return None
+    sizes = (1,) * len(indices) + row
+    return sweep.apply(
+        reshape_p, sweep.apply(slice_p, x, *starts, sizes=sizes, steps=(1,) * len(sizes)), shape=row
+    )
+
+
+def _scatter(sweep: Sweep, x: Atom, updates: Atom, *indices: Atom, mode: str) -> Atom | None:
+    starts = _fixed_starts(x, indices)
+    if starts is None or mode not in ("set", "add"):
+        return None
+    patch = sweep.apply(reshape_p, updates, shape=(1,) * len(indices) + updates.type.shape)
+    return sweep.apply(update_slice_p, x, patch, *starts, steps=(1,) * x.type.ndim, mode=mode)
+
+
 def _contract(
     sweep: Sweep, x: Atom, y: Atom, left: Labels, right: Labels, out: Labels
 ) -> Atom | None:
@@ -126,5 +163,7 @@ REWRITES: dict[Primitive, Callable[..., Atom | None]] = {
     reshape_p: _reshape,
     transpose_p: _transpose,
     broadcast_p: _broadcast,
+    gather: _gather,
+    scatter: _scatter,
     contract_p: _contract,
 }

@@ -59,6 +59,7 @@ class _Sweep:
         return self.literals.setdefault((literal.type, values.shape, content), literal)
 
     def apply(self, primitive: Primitive, *inputs: Atom, **params: Any) -> Atom:
+        inputs = tuple(self.shared(x) if isinstance(x, Literal) else x for x in inputs)
         outputs = tuple(map(Var, primitive.output_types(inputs, params)))
         return self.add(Equation(primitive, inputs, outputs, params))[0]
 
