@@ -92,15 +92,14 @@ def _expression(
     types = [atom.type for atom in (*equation.inputs, *equation.outputs)]
     if name == "reshape" and types[0].ndim == 1 and not types[1].shape:
         return f"{arguments[0]}[0]"
+    if name == "convert" and not types[1].shape and types[1].dtype.kind == "f":
+        return provide(params["to"].type) + _listed(arguments)
     if any(type.dtype.kind != "f" for type in types):
         return None
     if name == "small_power" and params["exponent"] == 2:
         return f"{arguments[0]} * {arguments[0]}"
-    if any(type.shape for type in types):
-        return None
-    if name == "convert":
-        return provide(params["to"].type) + _listed(arguments)
-    return _OPERATORS[name].format(*arguments) if name in _OPERATORS else None
+    is_scalar = name in _OPERATORS and not any(type.shape for type in types)
+    return _OPERATORS[name].format(*arguments) if is_scalar else None
 
 
 def window(starts: Sequence[Any], sizes: Shape, steps: Shape) -> tuple[slice, ...]:

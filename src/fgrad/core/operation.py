@@ -12,30 +12,22 @@ import numpy as np
 
 from fgrad.core.array import EAGER, Array, Tracer
 from fgrad.core.conversion import as_array, borrow
-from fgrad.core.graph import KnownTapeTracer, Node, countdown
+from fgrad.core.graph import KnownTapeTracer
 from fgrad.core.ir import Program, derivation
+from fgrad.core.shortcuts import MOST_OPERANDS, SCALARS, Shortcut, ShortcutWriter
 from fgrad.core.staging import build
 from fgrad.core.stateful import Stateful
 from fgrad.core.tracing import STATE, BoundedCache, top_trace
 from fgrad.core.tree import Structure, flatten
-from fgrad.core.types import DTYPES, PYTHON_SCALAR_TYPES, ArrayType, array_type
+from fgrad.core.types import ArrayType
 
 Operation = Callable[..., Any]
 
-# For each class of scalar, its type as an operand and what makes it a NumPy value.
-SCALARS: dict[type, tuple[ArrayType, Callable[[Any], Any]]] = {
-    **{dtype.type: (array_type((), dtype), dtype.type) for dtype in DTYPES},
-    **{kind: (weak, weak.dtype.type) for kind, weak in PYTHON_SCALAR_TYPES.items()},
-}
-
-# In a key, stands before the type of an operand that needs a gradient.
-TRACKED = None
+# The classes whose instances always have a known value, and say their type.
+KNOWN_ARRAYS = frozenset({Array, KnownTapeTracer})
 
 _programs: BoundedCache[tuple[Program, Structure | None]] = BoundedCache()
-# The program to run, its derivative if an operand is on the tape, and the result's type. For an
-# operation that is not so simple, there is no type.
-_shortcuts: BoundedCache[tuple[Program, Any, ArrayType | None]] = BoundedCache()
-_new = object.__new__
+_shortcuts: BoundedCache[Shortcut] = BoundedCache()
 
 
 def apply(function: Operation, operands: Sequence[Any], static: tuple[Any, ...] = ()) -> Any:
@@ -43,62 +35,39 @@ def apply(function: Operation, operands: Sequence[Any], static: tuple[Any, ...] 
 
     `static` must be hashable, and values in it that compare equal must act alike.
     """
-    # Every uncompiled operation passes through here, so the common case, with known values and at
-    # most one tape, is written out in full. Even a call of `__init__` would show in the timings.
-    key, values, parents, tape = [function, static], [], [], None
+    key: tuple[Any, ...] = (function, static)
+    if len(operands) > MOST_OPERANDS:
+        return _dispatch(function, operands, static)
     for x in operands:
         kind = type(x)
-        if kind is KnownTapeTracer and (tape := x.owner) is STATE.tape:
-            parents.append(x.node)
-            key.append(TRACKED)
-        elif kind is not Array:
-            scalar = SCALARS.get(kind)
-            if scalar is None or (kind is int and x.bit_length() > 63):
-                return _dispatch(function, operands, static)
-            key.append(scalar[0])
-            values.append(scalar[1](x))
-            continue
-        key.append(x.type)
-        values.append(x.value)
-    found = tuple(key)
-    program, derivative, out_type = _shortcuts.get(found) or _shortcut(found, tape)
-    if out_type is None:
-        return _dispatch(function, operands, static)
-    results = program.run(*values)
-    out: Any
-    if derivative is None:
-        out = _new(Array)
-    else:
-        out = _new(KnownTapeTracer)
-        out.owner = tape
-        out.node = node = _new(Node)
-        node.derivative = derivative
-        node.residuals = results[1:]
-        node.parents = parents
-        node.order = next(countdown)
-        node.notes = None
-    out.value = results[0]
-    out.type = out_type
-    return out
+        if kind in KNOWN_ARRAYS:
+            key += kind, x.type
+        elif kind in SCALARS:
+            key += (kind,)
+        else:
+            return _dispatch(function, operands, static)
+    found = _shortcuts.get(key) or _shortcuts.store(key, shortcut(function, operands, static))
+    return found(*operands)
 
 
-def parse_key(entries: Sequence[Any]) -> tuple[list[ArrayType], tuple[bool, ...]]:
-    """The operands' types, and which of them are tracked."""
-    places = [place for place, entry in enumerate(entries) if type(entry) is ArrayType]
-    tracked = tuple([place > 0 and entries[place - 1] is TRACKED for place in places])
-    return [entries[place] for place in places], tracked
+def shortcut(function: Operation, operands: Sequence[Any], static: tuple[Any, ...]) -> Shortcut:
+    """`apply` for operands of these same classes and types: known arrays and scalars."""
+    writer = ShortcutWriter(len(operands), lambda *given: _dispatch(function, given, static))
+    tapes = [x.owner for x in operands if type(x) is KnownTapeTracer]
+    if tapes:
+        writer.lines.append(f"tape = {writer.provide(STATE)}.tape")
+    for name, x in zip(writer.names, operands):
+        if not writer.take_constant(name, x):
+            writer.detour_if(f"{name}.owner is not tape")
+            writer.take(x.type, f"{name}.value", f"{name}.node")
 
+    def wrap(value: str, type: str, node: str | None) -> str:
+        if node is None:
+            return writer.make(Array, value=value, type=type)
+        return writer.make(KnownTapeTracer, value=value, type=type, node=node, owner="tape")
 
-def _shortcut(key: tuple[Any, ...], tape: Any) -> tuple[Program, Any, ArrayType | None]:
-    types, tracked = parse_key(key[2:])
-    program, structure = program_for(key[0], types, key[1])
-    derivative = None
-    if structure is None and tape is not None and program.output_types[0].inexact:
-        derivative = tape.derivative(program, tracked)
-        program, derivative = (derivative.forward, derivative if derivative.simple else None)
-    return _shortcuts.store(
-        key, (program, derivative, None if structure else program.output_types[0])
-    )
+    program, structure = program_for(function, writer.types, static)
+    return writer.finish(program, structure, lambda *of: tapes[0].derivative(*of), wrap)
 
 
 def _dispatch(function: Operation, operands: Sequence[Any], static: tuple[Any, ...]) -> Any:

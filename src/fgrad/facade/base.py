@@ -21,7 +21,7 @@ from fgrad.facade.holder import Holder, Memory, contents, cut
 from fgrad.facade.operations import lifted, run
 from fgrad.numpy import indexing
 from fgrad.numpy.arguments import operand
-from fgrad.numpy.picking import is_basic
+from fgrad.numpy.picking import is_basic, rows
 from fgrad.primitives.shapes import reshape
 from fgrad.transforms.cotangents import wrapped
 
@@ -125,6 +125,8 @@ class BaseVariable(Differentiable):
         return self
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Holder) and key._type.shape and key._type.dtype.kind == "i":
+            return run(rows, (self, key))
         if type(key) is int or is_basic(key) or is_basic(key := _simplified(key)):
             return views.view(self, None, key)
         return self.result_class.wrap(indexing.get_item(self._borrowed(), key))

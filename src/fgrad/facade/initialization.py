@@ -7,11 +7,11 @@ import math
 from typing import Any
 
 import numpy as np
-from fgrad.facade.base import BaseVariable
-from fgrad.facade.modes import no_grad
 
 from fgrad import random
 from fgrad.core.errors import located
+from fgrad.facade.base import BaseVariable
+from fgrad.facade.modes import no_grad
 from fgrad.facade.randomness import next_key
 from fgrad.learning import initializers
 from fgrad.learning.arguments import one_of

@@ -13,11 +13,11 @@ from fgrad.core import tree
 from fgrad.core.array import EAGER, Array, Tracer
 from fgrad.core.capture import Capture, current_capture
 from fgrad.core.conversion import snapshot
-from fgrad.core.graph import Node, Tape, countdown
+from fgrad.core.graph import Node, Tape
 from fgrad.core.ir import Program
-from fgrad.core.operation import SCALARS, TRACKED, Operation, borrow_operand, parse_key, program_for
+from fgrad.core.operation import Operation, borrow_operand, program_for
+from fgrad.core.shortcuts import MOST_OPERANDS, SCALARS, Shortcut, ShortcutWriter
 from fgrad.core.tracing import STATE, BoundedCache, top_trace
-from fgrad.core.types import ArrayType
 from fgrad.facade.history import replayable
 from fgrad.facade.holder import Holder, contents, cut
 from fgrad.facade.modes import MODE, is_grad_enabled, no_grad
@@ -26,56 +26,25 @@ from fgrad.transforms.cotangents import bare, wrapped
 from fgrad.transforms.flags import chosen
 
 _OPERANDS = (Holder, float, int, Array, np.ndarray, np.generic, complex, list, tuple)
-# As in `apply`, with the result's class.
-_shortcuts: BoundedCache[tuple[Program, Any, ArrayType | None, Any]] = BoundedCache()
-_new = object.__new__
+_shortcuts: BoundedCache[Shortcut] = BoundedCache()
 
 
 def run(function: Operation, operands: Sequence[Any], static: tuple[Any, ...] = ()) -> Any:
     """`function(*operands, *static)`, where the function sees arrays and the caller variables."""
-    if STATE.scope is not None:
+    if STATE.scope is not None or len(operands) > MOST_OPERANDS:
         return _dispatch(function, operands, static)
-    # The counterpart of `apply`, and written out in full for the same reason.
-    key, values, parents = [function, static], [], []
+    key: tuple[Any, ...] = (function, static, MODE.enabled)
     for x in operands:
         if isinstance(x, Holder):
-            memory = x._memory
-            if memory is not None and x._seen != memory.stamp and not x._refresh():
-                return _dispatch(function, operands, static)
-            key.append(type(x))
-            if x._node is not None and MODE.enabled:
-                parents.append(x._node)
-                key.append(TRACKED)
-            key.append(x._type)
-            values.append(x._value)
+            key += type(x), x._type, x._node is None
         elif type(x) is Array:
-            key.append(x.type)
-            values.append(x.value)
+            key += (x.type,)
+        elif type(x) in SCALARS:
+            key += (type(x),)
         else:
-            scalar = SCALARS.get(type(x))
-            if scalar is None or (type(x) is int and x.bit_length() > 63):
-                return _dispatch(function, operands, static)
-            key.append(scalar[0])
-            values.append(scalar[1](x))
-    found = tuple(key)
-    program, derivative, out_type, kind = _shortcuts.get(found) or _shortcut(found)
-    if out_type is None:
-        return _dispatch(function, operands, static)
-    results = program.run(*values)
-    out = _new(kind)
-    out._value = results[0]
-    out._type = out_type
-    out._memory = None
-    if derivative is None:
-        out._node = None
-    else:
-        out._node = made = _new(Node)
-        made.derivative = derivative
-        made.residuals = results[1:]
-        made.parents = parents
-        made.order = next(countdown)
-        made.notes = None
-    return out
+            return _dispatch(function, operands, static)
+    found = _shortcuts.get(key) or _shortcuts.store(key, _shortcut(function, operands, static))
+    return found(*operands)
 
 
 def result_class(kinds: Iterable[Any]) -> Any:
@@ -84,14 +53,29 @@ def result_class(kinds: Iterable[Any]) -> Any:
     return max(ranked, key=lambda kind: kind.rank, default=Holder.plain_class).result_class
 
 
-def _shortcut(key: tuple[Any, ...]) -> tuple[Program, Any, ArrayType | None, Any]:
-    (types, tracked), kind = parse_key(key[2:]), result_class(key[2:])
-    program, structure = program_for(key[0], types, key[1])
-    out_type, derivative = None if structure else program.output_types[0], None
-    if out_type is not None and out_type.inexact and any(tracked) and kind.tracks:
-        derivative = replayable(program, tracked, _name(key[0]))
-        program, derivative = derivative.forward, derivative if derivative.simple else None
-    return _shortcuts.store(key, (program, derivative, out_type, kind))
+def _shortcut(function: Operation, operands: Sequence[Any], static: tuple[Any, ...]) -> Shortcut:
+    def detour(*given: Any) -> Any:
+        return _dispatch(function, given, static)
+
+    writer, kind = ShortcutWriter(len(operands), detour), result_class(map(type, operands))
+    for name, x in zip(writer.names, operands):
+        if isinstance(x, Holder):
+            # A view that catches up with a write may join a graph, or leave one.
+            is_same = f"{name}._refresh() and ({name}._node is None) is {x._node is None}"
+            writer.lines.append(f"memory = {name}._memory")
+            writer.detour_if(
+                f"memory is not None and {name}._seen != memory.stamp and not ({is_same})"
+            )
+            is_tracked = x._node is not None and MODE.enabled and kind.tracks
+            writer.take(x._type, f"{name}._value", f"{name}._node" if is_tracked else None)
+        elif not writer.take_constant(name, x):
+            return detour
+
+    def wrap(value: str, type: str, node: str | None) -> str:
+        return writer.make(kind, _value=value, _type=type, _node=str(node), _memory="None")
+
+    program, structure = program_for(function, writer.types, static)
+    return writer.finish(program, structure, lambda *of: replayable(*of, _name(function)), wrap)
 
 
 def _name(function: Operation) -> str:
@@ -199,10 +183,24 @@ def unary_method(function: Operation) -> Callable[[Any], Any]:
 def binary_method(function: Operation, reflected: bool = False) -> Callable[[Any, Any], Any]:
     """An operator's method, which runs `function(self, other)` or `function(other, self)`."""
 
+    shortcuts: BoundedCache[Shortcut] = BoundedCache(1024)
+
     def method(self: Any, other: Any) -> Any:
-        if not isinstance(other, _OPERANDS) and not hasattr(other, "__array__"):
+        operands = (other, self) if reflected else (self, other)
+        key: tuple[Any, ...]
+        if STATE.scope is None and isinstance(other, Holder):
+            key = (
+                MODE.enabled, type(self), self._type, self._node is None,
+                type(other), other._type, other._node is None,
+            )  # fmt: skip
+        elif STATE.scope is None and type(other) in SCALARS:
+            key = MODE.enabled, type(self), self._type, self._node is None, type(other)
+        elif isinstance(other, _OPERANDS) or hasattr(other, "__array__"):
+            return run(function, operands)
+        else:
             return NotImplemented
-        return run(function, (other, self) if reflected else (self, other))
+        found = shortcuts.get(key) or shortcuts.store(key, _shortcut(function, operands, ()))
+        return found(*operands)
 
     return method
 

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from fgrad.core.cells import is_capturing, live_item, watch, watch_item
-from fgrad.facade.base import BaseVariable
-from fgrad.facade.modes import enable_grad, no_grad
-from fgrad.facade.sparse import SparseRows
 
 import fgrad.numpy as fnp
 from fgrad.core.array import Array
+from fgrad.core.cells import is_capturing, live_item, watch, watch_item
 from fgrad.core.errors import located
+from fgrad.facade.base import BaseVariable
+from fgrad.facade.modes import enable_grad, no_grad
 from fgrad.facade.parameters import zero_gradients
+from fgrad.facade.sparse import SparseRows
 from fgrad.learning import updates
 from fgrad.learning.updates import OPTIONAL_SETTINGS, Rule
 from fgrad.primitives.elementwise import convert

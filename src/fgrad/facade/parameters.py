@@ -4,15 +4,14 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import fgrad.numpy as fnp
+from fgrad.core.array import Array
+from fgrad.core.errors import located
 from fgrad.facade.base import BaseVariable
 from fgrad.facade.modes import no_grad
 from fgrad.facade.operations import run
 from fgrad.facade.sparse import SparseRows
 from fgrad.facade.variable import Variable
-
-import fgrad.numpy as fnp
-from fgrad.core.array import Array
-from fgrad.core.errors import located
 from fgrad.learning import clipping
 
 Parameters = BaseVariable | Iterable[BaseVariable]

@@ -3,10 +3,9 @@
 import secrets
 from typing import Any, Self
 
-from fgrad.core.cells import Cell
-
 from fgrad import random
 from fgrad.core.array import Array
+from fgrad.core.cells import Cell
 from fgrad.core.operation import operation
 
 

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fgrad.core.cells import is_capturing
-
 from fgrad.core.errors import located
 from fgrad.facade.optimizers import Optimizer
 from fgrad.learning.arguments import one_of

@@ -13,6 +13,7 @@ from fgrad.core.types import INT64, Shape
 from fgrad.facade.history import notes_of
 from fgrad.facade.operations import run
 from fgrad.numpy.indexing import At
+from fgrad.numpy.picking import rows
 from fgrad.primitives.elementwise import convert, select
 from fgrad.primitives.shapes import concatenate, reshape
 
@@ -34,10 +35,6 @@ class SparseRows:
     def joined(self, other: SparseRows) -> SparseRows:
         indices = concatenate([self.indices, other.indices], 0)
         return SparseRows(indices, concatenate([self.values, other.values], 0), self.shape)
-
-
-def rows(weight: Array, indices: Array) -> Array:
-    return weight[indices]
 
 
 def take_rows(weight: Any, indices: Any) -> Any:

@@ -10,8 +10,10 @@ import numpy as np
 from fgrad.core import tree
 from fgrad.core.array import Array, Tracer, with_weakness
 from fgrad.core.errors import TracedValueError, located
-from fgrad.core.operation import apply
+from fgrad.core.operation import KNOWN_ARRAYS, apply, shortcut
+from fgrad.core.shortcuts import SCALARS
 from fgrad.core.stateful import Stateful
+from fgrad.core.tracing import BoundedCache
 from fgrad.numpy import (
     creation,
     indexing,
@@ -39,27 +41,42 @@ UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": n
 _METHODS = """all any argmax argmin argpartition argsort astype choose clip conj conjugate copy
     cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round searchsorted squeeze
     std sum swapaxes take trace var"""
-_SCALARS = (int, float, complex)
-_ARRAY_LIKE = (Array, *_SCALARS, np.ndarray, np.generic, list, tuple, range)
+_NUMBERS = (int, float, complex)
+_ARRAY_LIKE = (Array, *_NUMBERS, np.ndarray, np.generic, list, tuple, range)
 
 
 def _as_python_would(result: Array, other: Any) -> Array:
     """Python's operators on Python's scalars give Python's scalars, which stay weak."""
-    is_weak = other.type.weak if isinstance(other, Array) else type(other) in (bool, *_SCALARS)
+    is_weak = other.type.weak if isinstance(other, Array) else type(other) in (bool, *_NUMBERS)
     return with_weakness(result, is_weak)
 
 
 def _binary(original: np.ufunc, reflected: bool = False) -> Function:
     traced = ufuncs.OPERATIONS[original]
 
-    def method(self: Array, other: Any) -> Any:
+    shortcuts: BoundedCache[Function] = BoundedCache(1024)
+
+    def general(x: Any, y: Any) -> Any:
+        self, other = (y, x) if reflected else (x, y)
         # A dialect's variable computes for itself, so that the result is of its class.
         if not isinstance(other, _ARRAY_LIKE) and (
             isinstance(other, Stateful) or not hasattr(other, "__array__")
         ):
             return NotImplemented
-        result = apply(traced, (other, self) if reflected else (self, other))
+        result = apply(traced, (x, y))
         return _as_python_would(result, other) if self.type.weak else result
+
+    def choose(self: Array, other: Any) -> Function:
+        is_known = type(other) in KNOWN_ARRAYS or type(other) in SCALARS
+        if not is_known or type(self) not in KNOWN_ARRAYS or self.type.weak:
+            return general
+        return shortcut(traced, (other, self) if reflected else (self, other), ())
+
+    def method(self: Array, other: Any) -> Any:
+        kind = type(other)
+        key = type(self), self.type, kind, other.type if kind in KNOWN_ARRAYS else None
+        found = shortcuts.get(key) or shortcuts.store(key, choose(self, other))
+        return found(other, self) if reflected else found(self, other)
 
     return method
 

@@ -8,6 +8,7 @@ import numpy as np
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled
 from fgrad.core.graph import KnownTapeTracer, Node
+from fgrad.core.operation import apply
 from fgrad.core.tracing import STATE, BoundedCache
 from fgrad.core.types import ArrayType, array_type
 from fgrad.numpy import indexing
@@ -87,6 +88,10 @@ class Pick(Derivative):
 PICK = Pick()
 
 
+def rows(x: Array, indices: Array) -> Any:
+    return indexing.get_item(x, indices)
+
+
 def get_item(x: Any, key: Any) -> Any:
     if type(key) is int or is_basic(key):
         if type(x) is KnownTapeTracer and x.owner is STATE.tape:
@@ -94,4 +99,6 @@ def get_item(x: Any, key: Any) -> Any:
             return KnownTapeTracer(x.owner, value, found, Node(PICK, (x.type, key), (x.node,)))
         if type(x) is Array:
             return Array(*pick(x.value, x.type, key))
+    elif type(key) is Array and key.type.dtype.kind == "i":
+        return apply(rows, (x, key))
     return indexing.get_item(x, key)

@@ -12,12 +12,15 @@ import numpy as np
 from fgrad.core.array import Array, Tracer
 from fgrad.core.conversion import borrow
 from fgrad.core.ir import Atom, Equation, Literal, Program, drop_dead_code
+from fgrad.core.operation import apply
 from fgrad.core.types import ArrayType
-from fgrad.primitives.elementwise import Masked, add_cotangents, unmasked
+from fgrad.primitives.elementwise import Masked, accumulate, add_cotangents, unmasked
 from fgrad.primitives.indexing import scatter, scatter_in_place
 from fgrad.primitives.shapes import update_slice_in_place, update_slice_p
 from fgrad.transforms.transposition import Form, Forms, unpack
 
+# From this size on, a sum is left to its program, which may run as a native kernel.
+LARGE_SIZE = 1 << 15
 _IN_PLACE: dict[Any, Callable[..., Any]] = {
     update_slice_p: update_slice_in_place,
     scatter: scatter_in_place,
@@ -88,7 +91,7 @@ def _is_traced(cotangent: Any) -> bool:
 
 def add_shares(a: Any, b: Any) -> Any:
     if type(a) is type(b) and isinstance(a, (np.ndarray, np.generic)):
-        return a + b
+        return a + b if a.size < LARGE_SIZE else apply(accumulate, (borrow(a), borrow(b))).value
     if type(a) is dict:  # Of a node with several outputs.
         for number, share in b.items():
             a[number] = add_shares(a[number], share) if number in a else share
@@ -117,8 +120,9 @@ def _applied(cotangent: Any) -> Any:
 def _scatters_into_zeros(equation: Equation) -> bool:
     if equation.primitive not in _IN_PLACE or equation.params["mode"] != "add":
         return False
-    base = equation.inputs[0]
-    return isinstance(base, Literal) and base.uniform_value() == 0
+    base, update = equation.inputs[:2]
+    is_sparse = update.type.size * 8 <= base.type.size
+    return is_sparse and isinstance(base, Literal) and base.uniform_value() == 0
 
 
 def sparse_runner(program: Program, forms: Forms) -> Callable[..., Sequence[Any]]:

@@ -4,10 +4,11 @@ It unpacks the argument trees, checks the guards and calls the compiled entry po
 the arrays itself. Only numbered names appear in its text; keys and values are passed in.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fgrad.core import tree
+from fgrad.core.writing import FunctionWriter
 from fgrad.transforms.guards import Guard
 
 # What a dispatcher returns when the call is not the one that it was made for.
@@ -15,25 +16,17 @@ MISS = object()
 Dispatcher = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
-class Writer:
+class Writer(FunctionWriter):
     def __init__(self) -> None:
-        self.scope: dict[str, Any] = {}
-        self.lines: list[str] = []
+        super().__init__()
         self.leaves: list[str] = []
-
-    def provide(self, value: Any) -> str:
-        self.scope[f"k{len(self.scope)}"] = value
-        return f"k{len(self.scope) - 1}"
 
     def miss_if(self, condition: str) -> None:
         self.lines.append(f"if {condition}: return MISS")
 
-    def function(self, parameters: Sequence[str], result: str, miss: Any) -> Callable[..., Any]:
-        lines = [f"def dispatch({', '.join(parameters)}):", *self.lines, f"return {result}"]
+    def dispatcher(self, parameters: Sequence[str], result: str, miss: Any) -> Callable[..., Any]:
         self.scope["MISS"] = miss
-        exec(compile("\n ".join(lines), "<fgrad dispatcher>", "exec"), self.scope)
-        function: Callable[..., Any] = self.scope.pop("dispatch")
-        return function
+        return self.function("dispatcher", parameters, result)
 
     def unpack(self, source: str, count: int) -> list[str]:
         names = [f"v{len(self.lines)}_{position}" for position in range(count)]
@@ -68,23 +61,6 @@ class Writer:
             for child_name, child in zip(self.open(name, structure), structure.children):
                 self.flatten(child_name, child)
 
-    def rebuilt(self, structure: tree.Structure, leaves: Iterator[str]) -> str:
-        if structure.kind is None:
-            return next(leaves)
-        if structure.kind is type(None):
-            return "None"
-        children = [self.rebuilt(child, leaves) for child in structure.children]
-        listed = "".join(f"{child}, " for child in children)
-        if structure.kind in (tuple, list):
-            return f"({listed})" if structure.kind is tuple else f"[{listed}]"
-        if structure.kind is dict:
-            by_key = dict(zip(structure.data.sorted, children))
-            return (
-                f"{{{', '.join(f'{self.provide(k)}: {by_key[k]}' for k in structure.data.given)}}}"
-            )
-        join = tree.node_kind(structure.kind).join  # type: ignore[union-attr]
-        return f"{self.provide(join)}({self.provide(structure.data)}, [{listed}])"
-
 
 def make_dispatcher(
     structure: tree.Structure,
@@ -113,4 +89,4 @@ def make_dispatcher(
     writer.lines.append(f"out = {writer.provide(entry)}({', '.join(writer.leaves)})")
     writer.miss_if("out is None")
     outputs = writer.unpack("out", out_structure.num_leaves)
-    return writer.function(["args", "kwargs"], writer.rebuilt(out_structure, iter(outputs)), MISS)
+    return writer.dispatcher(["args", "kwargs"], writer.rebuilt(out_structure, iter(outputs)), MISS)

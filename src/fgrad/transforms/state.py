@@ -137,7 +137,7 @@ class Plan:
         """Whether nothing that the function changes is reached in two ways."""
         writer = self._writer()
         self._write_apart(writer)
-        return writer.function(writer.leaves, "True", miss=False)
+        return writer.dispatcher(writer.leaves, "True", miss=False)
 
     def entry(self, compiled: Function) -> Function:
         """Wrap the compiled code. Like it, the result gives None for a call that does not fit."""
@@ -162,7 +162,7 @@ class Plan:
         for owner, (_, (repeat, structure, _)) in zip(owners, self.changes):
             value = writer.rebuilt(structure, outputs)
             writer.lines.append(f"{writer.provide(repeat)}({owner}, {value})")
-        return writer.function(writer.leaves, f"[{', '.join(results)}]", miss=None)
+        return writer.dispatcher(writer.leaves, f"[{', '.join(results)}]", miss=None)
 
 
 def _reviver(result: Any) -> Function | None:

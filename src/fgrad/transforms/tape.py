@@ -23,6 +23,7 @@ from fgrad.core.tracing import STATE, call
 from fgrad.core.types import ArrayType
 from fgrad.primitives.elementwise import Masked
 from fgrad.transforms.cotangents import (
+    LARGE_SIZE,
     Scattered,
     add_shares,
     as_arrays,
@@ -245,7 +246,7 @@ def backward(
                     pending[parent] = share
                     if parent.derivative is not None:
                         heappush(queue, (parent.order, parent))
-                elif type(share) in KNOWN and type(pending[parent]) in KNOWN:
+                elif type(share) is type(pending[parent]) in KNOWN and share.size < LARGE_SIZE:
                     pending[parent] = pending[parent] + share
                 else:
                     pending[parent] = add_shares(pending[parent], share)

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 from fgrad.core.cells import watch
 from fgrad.facade.base import BaseVariable
-
 from fgrad.facade.modules.module import Module
 
 

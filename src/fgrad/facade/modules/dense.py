@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterable
 from typing import Any, Self
 
-from fgrad.facade.modes import no_grad
-
 import fgrad.numpy as fnp
 from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.facade import initialization
+from fgrad.facade.modes import no_grad
 from fgrad.facade.modules import functional
 from fgrad.facade.modules.functional import compute
 from fgrad.facade.modules.module import Module

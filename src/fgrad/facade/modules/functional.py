@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fgrad.core.array import Array
 from fgrad.facade.base import BaseVariable
 from fgrad.facade.modes import no_grad
 from fgrad.facade.operations import run
-from fgrad.facade.sparse import take_rows
-
-from fgrad.core.array import Array
 from fgrad.facade.randomness import next_key
+from fgrad.facade.sparse import take_rows
 from fgrad.learning import dense, normalization
 from fgrad.learning.arguments import class_indices, without_gaps
 

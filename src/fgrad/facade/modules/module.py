@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
-from fgrad.core.cells import Flag, watch
-from fgrad.facade.base import BaseVariable, substituted
-from fgrad.facade.modes import no_grad
-from fgrad.facade.variable import Parameter, Variable
 
 from fgrad.core.array import Array
+from fgrad.core.cells import Flag, watch
 from fgrad.core.conversion import as_array, filled
 from fgrad.core.errors import located
 from fgrad.core.types import FLOAT32, DType, array_type, checked_dtype
+from fgrad.facade.base import BaseVariable, substituted
+from fgrad.facade.modes import no_grad
 from fgrad.facade.parameters import zero_gradients
+from fgrad.facade.variable import Parameter, Variable
 from fgrad.primitives.elementwise import convert
 
 Layer = TypeVar("Layer", bound="Module")
