@@ -1,6 +1,6 @@
 """Automatic differentiation of NumPy programs, compiled to native code."""
 
-from fgrad import numpy, random, tree
+from fgrad import nn, numpy, optim, random, tree
 from fgrad.checkpoints import CheckpointError, load, save
 from fgrad.core.array import Array
 from fgrad.core.errors import EscapedTracerError, NotDifferentiableError, TracedValueError
@@ -43,8 +43,10 @@ __all__ = [
     "linearize",
     "load",
     "make_ir",
+    "nn",
     "no_grad",
     "numpy",
+    "optim",
     "random",
     "save",
     "scan",

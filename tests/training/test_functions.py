@@ -108,6 +108,12 @@ def test_saturated_probabilities_have_a_finite_loss_that_can_still_fall():
     assert_allclose(slope, [-1e12, 1e12, 0], rtol=1e-6)
 
 
+def test_a_masked_class_of_probability_zero_costs_nothing():
+    value, slope = fgrad.value_and_grad(nn.cross_entropy)(np.array([1, 1, -np.inf]), [1.0, 0, 0])
+    assert value == pytest.approx(math.log(2))
+    assert_allclose(slope, [-0.5, 0.5, 0])
+
+
 def test_a_loss_that_compares_every_pair_warns():
     with pytest.warns(UserWarning, match=r"\(7, 1\).*\(7,\)"):
         nn.mse_loss(np.ones((7, 1)), np.ones(7))

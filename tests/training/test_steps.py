@@ -88,10 +88,36 @@ def test_new_rates_momenta_and_masks_do_not_compile_again():
     assert len(run.traces) <= 2 and run.model[1].num_batches_tracked.item() == 10
 
 
-def test_a_scheduler_refuses_to_step_while_compiled():
-    run = Run()
-    with pytest.raises(RuntimeError, match="after the compiled step"):
-        fgrad.jit(lambda: run.scheduler.step())()
+class SignDescent(optim.Optimizer):
+    def __init__(self, params, lr):
+        super().__init__(params, {"lr": lr})
+
+    @fgrad.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                parameter -= group["lr"] * np.sign(parameter.grad)
+
+
+@pytest.mark.parametrize("kind", [optim.SGD, SignDescent])
+def test_a_scheduler_steps_inside_a_compiled_step(kind):
+    weight = Parameter(np.zeros(()))
+    optimizer = kind([weight], lr=8.0)
+    scheduler = optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+
+    @fgrad.jit
+    def step():
+        optimizer.zero_grad()
+        (-weight).backward()
+        optimizer.step()
+        scheduler.step()
+
+    for expected in (8, 12, 14, 15):
+        step()
+        assert weight.item() == expected
+    assert scheduler.get_last_lr() == [0.5]
+    with pytest.raises(RuntimeError, match="in the same call"):
+        fgrad.jit(lambda: (step(), step()))()
 
 
 @pytest.mark.parametrize("name", ["run.npz", "run.safetensors"])

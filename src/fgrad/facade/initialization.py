@@ -53,7 +53,7 @@ def _drawn(tensor: BaseVariable, initializer: initializers.Initializer, shift: f
 
 
 def uniform_(tensor: BaseVariable, a: float = 0.0, b: float = 1.0) -> Any:
-    return _drawn(tensor, lambda *draw: random.uniform(*draw, minval=a, maxval=b))
+    return _drawn(tensor, lambda key, shape, dtype: random.uniform(key, shape, dtype, a, b))
 
 
 def normal_(tensor: BaseVariable, mean: float = 0.0, std: float = 1.0) -> Any:

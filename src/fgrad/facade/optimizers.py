@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import numbers
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
@@ -10,8 +11,10 @@ import numpy as np
 
 import fgrad.numpy as fnp
 from fgrad.core.array import Array
+from fgrad.core.capture import current_capture, weak_address
 from fgrad.core.cells import is_capturing, live_item, watch, watch_item
 from fgrad.core.errors import located
+from fgrad.core.stateful import Change
 from fgrad.facade.base import BaseVariable
 from fgrad.facade.modes import enable_grad, no_grad
 from fgrad.facade.parameters import zero_gradients
@@ -45,7 +48,7 @@ class Optimizer:
             raise located(TypeError, problem, "Pass model.parameters(), or a list.")
         self.defaults = defaults
         self.state: defaultdict[Any, dict[str, Any]] = defaultdict(dict)
-        self.param_groups: list[Group] = []
+        self._groups: list[Group] = []
         groups = list(params)
         if not groups:
             raise located(ValueError, "the optimizer got an empty parameter list.")
@@ -68,14 +71,52 @@ class Optimizer:
         param_group["params"] = list({id(each): each for each in params}.values())
         for name, default in self.defaults.items():
             param_group.setdefault(name, default)
-        self.param_groups.append(param_group)
+        self._groups.append(param_group)
+
+    @property
+    def param_groups(self) -> list[Group]:
+        if is_capturing():
+            # Code outside fgrad takes these numbers as constants, so a new value must recompile.
+            self._check_rates_are_known()
+            watch(self, "_numbers")
+        return self._groups
+
+    @param_groups.setter
+    def param_groups(self, groups: list[Group]) -> None:
+        self._groups = groups
+
+    @property
+    def _numbers(self) -> tuple[Any, ...]:
+        values = [
+            value for each in (*self._groups, *self.state.values()) for value in each.values()
+        ]
+        return self._layout, *[each for each in values if isinstance(each, (numbers.Number, tuple))]
+
+    def _schedule_later(self, scheduler: Any, step: Callable[[Any, Any], None]) -> bool:
+        """Under `jit`, have a scheduler's step run after each call instead of now."""
+        capture = current_capture()
+        if capture is not None:
+            capture.touch()
+            change = weak_address(scheduler), Change(step)
+            capture.assignments[id(self), len(capture.assignments)] = change
+        return capture is not None
+
+    def _check_rates_are_known(self) -> None:
+        capture = current_capture()
+        places: Any = capture.assignments if capture else ()
+        if any(isinstance(place, tuple) and place[0] == id(self) for place in places):
+            raise located(
+                RuntimeError,
+                "a compiled function cannot use a rate that was scheduled in the same call.",
+                "Call scheduler.step() last, or outside the compiled function.",
+            )
 
     def _parameters(self) -> Iterator[Any]:
-        return (parameter for group in self.param_groups for parameter in group["params"])
+        return (parameter for group in self._groups for parameter in group["params"])
 
     @property
     def _layout(self) -> tuple[Any, ...]:
-        return tuple([(id(group), len(group["params"])) for group in self.param_groups])
+        return tuple([(id(group), len(group["params"])) for group in self._groups])
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         watch(self, "_layout")
@@ -97,14 +138,14 @@ class Optimizer:
         }
         groups = [
             {**group, "params": [positions[id(parameter)] for parameter in group["params"]]}
-            for group in self.param_groups
+            for group in self._groups
         ]
         return {"state": state, "param_groups": groups}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take over a saved state and its settings. If it does not fit, nothing changes."""
         saved = state_dict["param_groups"]
-        sizes, own = ([len(each["params"]) for each in both] for both in (saved, self.param_groups))
+        sizes, own = ([len(each["params"]) for each in both] for both in (saved, self._groups))
         if sizes != own:
             problem = f"the saved parameter groups have sizes {sizes}, but these have {own}."
             raise located(ValueError, problem)
@@ -122,7 +163,7 @@ class Optimizer:
             for _, parameter, entry in entries
         }
         self.state = defaultdict(dict, state)
-        for group, settings in zip(self.param_groups, saved):
+        for group, settings in zip(self._groups, saved):
             group.update(copy.deepcopy(settings), params=group["params"])
 
     def _misfits(self, position: int, parameter: Any, entry: Mapping[str, Any]) -> list[str]:
@@ -130,7 +171,7 @@ class Optimizer:
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
-        for position, group in enumerate(self.param_groups):
+        for position, group in enumerate(self._groups):
             lines.append(f"Parameter Group {position}")
             lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
         return "\n".join([*lines, ")"])
@@ -192,7 +233,7 @@ class _RuleOptimizer(Optimizer):
     @property
     def _forms(self) -> tuple[Any, ...]:
         switches = self._switches
-        return tuple([tuple([bool(g[name]) for name in switches]) for g in self.param_groups])
+        return tuple([tuple([bool(g[name]) for name in switches]) for g in self._groups])
 
     def _misfits(self, position: int, parameter: Any, entry: Mapping[str, Any]) -> list[str]:
         return [
@@ -208,17 +249,19 @@ class _RuleOptimizer(Optimizer):
             with enable_grad():
                 loss = closure()
         watch(self, "_layout")
+        self._check_rates_are_known()
         watch(self, "state")
         with no_grad():
-            for group, form in zip(self.param_groups, watch(self, "_forms")):
+            for group, form in zip(self._groups, watch(self, "_forms")):
                 if form not in self._rules:
                     self._rules[form] = self._new_rule(group)
                 self._step_group(group, self._rules[form])
         return loss
 
     def _step_group(self, group: Group, rule: Rule) -> None:
+        betas: Any = _Betas(group)
         settings = [
-            _plain(live_item(_Betas(group) if name.startswith("beta") else group, name))
+            _plain(live_item(betas if name.startswith("beta") else group, name))
             for name in rule.form.settings
         ]
         operands, written = [], []

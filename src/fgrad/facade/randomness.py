@@ -3,7 +3,7 @@
 import secrets
 from typing import Any, Self
 
-from fgrad import random
+from fgrad import compiler, random  # noqa: F401 - the default key is computed on import
 from fgrad.core.array import Array
 from fgrad.core.cells import Cell
 from fgrad.core.operation import operation

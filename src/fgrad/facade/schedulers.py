@@ -46,12 +46,6 @@ class LRScheduler:
         return [group["lr"] for group in self.optimizer.param_groups]
 
     def _set_rates(self, rates: Iterable[float]) -> None:
-        if is_capturing():
-            raise located(
-                RuntimeError,
-                "a scheduler cannot step inside a compiled function, where it would run only once.",
-                "Call scheduler.step() after the compiled step, which then uses the new rate.",
-            )
         for group, rate in zip(self.optimizer.param_groups, rates):
             group["lr"] = rate
         self._last_lr = self._rates()
@@ -60,10 +54,12 @@ class LRScheduler:
         raise NotImplementedError(f"{type(self).__name__} does not define get_lr().")
 
     def get_last_lr(self) -> list[float]:
-        return self._last_lr
+        return self._rates() if is_capturing() else self._last_lr
 
     def step(self, epoch: int | None = None) -> None:
         """Go on to the next epoch, or to the given one."""
+        if self.optimizer._schedule_later(self, lambda own, _: LRScheduler.step(own, epoch)):
+            return
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self._set_rates(self.get_lr() if epoch is None else self._rates_from_start())
 
@@ -321,6 +317,9 @@ class ReduceLROnPlateau(LRScheduler):
         return value < bar if self.mode == "min" else value > bar
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
+        if is_capturing():
+            problem = "ReduceLROnPlateau needs the metric's value, so it cannot step under jit."
+            raise located(RuntimeError, problem, "Call it after the compiled function.")
         value = float(metrics.item() if hasattr(metrics, "item") else metrics)
         self.last_epoch += 1
         self.num_bad_epochs += 1

@@ -111,6 +111,7 @@ def _class_loss(
     weighted = logs if weight is None else logs * along(weight, axis, scores, "weight")
     if soft:
         target = target * (1 - smoothing) + smoothing / classes if smoothing else target
+        weighted = select((target == 0) & (logs == -math.inf), 0, weighted)  # A masked class.
         return _reduced(-fnp.sum(weighted * target, axis), reduction)
 
     ignored = target == ignore_index

@@ -32,7 +32,7 @@ from fgrad.facade.modules.dense import (
     Linear,
     Unflatten,
 )
-from fgrad.facade.modules.module import Module, functional_call
+from fgrad.facade.modules.module import Module
 from fgrad.facade.modules.normalization import (
     BatchNorm1d,
     BatchNorm2d,
@@ -41,6 +41,7 @@ from fgrad.facade.modules.normalization import (
     LayerNorm,
     RMSNorm,
 )
+from fgrad.facade.modules.pure_call import functional_call
 from fgrad.facade.modules.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from fgrad.facade.modules.stateless import (
     CELU,

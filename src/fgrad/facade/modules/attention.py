@@ -22,12 +22,11 @@ _SEPARATE = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
 
 def _attend(*arguments: Any) -> Any:
     query, key, value, packed, *separate = arguments[:7]
-    *rest, mask, padding, dropout_key, heads, options = arguments[7:]
+    in_bias, out_weight, out_bias, mask, padding, dropout_key, heads, options = arguments[7:]
     projections = tuple(separate) if packed is None else packed
     arrays = {"attn_mask": mask, "key_padding_mask": padding, "dropout_key": dropout_key}
-    return attention.multi_head_attention(
-        query, key, value, heads, projections, *rest, **arrays, **dict(options)
-    )
+    given = query, key, value, heads, projections, in_bias, out_weight, out_bias
+    return attention.multi_head_attention(*given, **arrays, **dict(options))
 
 
 class MultiheadAttention(Module):

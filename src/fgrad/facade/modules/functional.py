@@ -47,13 +47,13 @@ def dropout2d(x: Any, p: float = 0.5, training: bool = True, inplace: bool = Fal
 
 
 def _training_batch_norm(*arguments: Any) -> Any:
-    *arrays, momentum, eps = arguments
-    return normalization.batch_norm(*arrays, True, momentum, eps)
+    x, mean, var, weight, bias, momentum, eps = arguments
+    return normalization.batch_norm(x, mean, var, weight, bias, True, momentum, eps)
 
 
 def _running_batch_norm(*arguments: Any) -> Any:
-    *arrays, eps = arguments
-    return normalization.batch_norm(*arrays, eps=eps)[0]
+    x, mean, var, weight, bias, eps = arguments
+    return normalization.batch_norm(x, mean, var, weight, bias, eps=eps)[0]
 
 
 def batch_norm(
