@@ -11,3 +11,5 @@ nav:
   - Promises, errors and settings: errors.md
   - NumPy functions: numpy.md
   - Linear algebra: linalg.md
+  - Training neural networks: training.md
+  - Checkpoints: checkpoints.md
