@@ -11,5 +11,7 @@ nav:
   - Promises, errors and settings: errors.md
   - NumPy functions: numpy.md
   - Linear algebra: linalg.md
+  - Special functions and distributions: scipy.md
+  - Random numbers: random.md
   - Training neural networks: training.md
   - Checkpoints: checkpoints.md

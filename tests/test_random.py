@@ -118,10 +118,24 @@ def test_one_stream_uncompiled_compiled_and_mapped(name, parameters):
     sample = lambda key: getattr(random, name)(key, shape=(5, 4), **parameters)
     keys = random.split(KEY, 3)
     expected = np.stack([np.asarray(sample(key)) for key in keys])
-    single, mapped = fgrad.jit(lambda keys: (sample(keys[0]), fgrad.vmap(sample)(keys)))(keys)
     np.testing.assert_array_equal(fgrad.vmap(sample)(keys), expected, strict=True)
-    np.testing.assert_allclose(mapped, expected, 1e-11, 1e-13, strict=True)
-    np.testing.assert_allclose(single, expected[0], 1e-11, 1e-13, strict=True)
+    compiled = fgrad.jit(fgrad.vmap(sample))(keys)
+    np.testing.assert_allclose(compiled, expected, 1e-11, 1e-13, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_everyday_samplers_compile_to_the_same_bits(dtype):
+    def sample(key):
+        first, second = random.split(random.fold_in(key, 3))
+        return (
+            random.uniform(first, (300, 301), dtype, -1, 2),
+            random.bernoulli(second, dtype(0.3), (70_001,)),
+            random.randint(second, (99,), -5, 2**40),
+            random.permutation(first, 99),
+        )
+
+    for compiled, uncompiled in zip(fgrad.jit(sample)(KEY), sample(KEY)):
+        np.testing.assert_array_equal(compiled, uncompiled, strict=True)
 
 
 def test_the_stream_is_the_documented_hash():

@@ -144,12 +144,23 @@ def test_an_invalid_parameter_gives_nan_for_the_slope_too():
         assert np.isnan(fgrad.value_and_grad(function)(-1.0)).all()
 
 
-def test_float32_stays_float32_even_when_empty():
-    x = np.zeros((0, 2), np.float32)
-    for name, shapes in CASES:
-        for method in methods_of(name):
-            result = getattr(getattr(stats, name), method)(x, *shapes[0])
-            assert (result.dtype, result.shape) == (x.dtype, x.shape), (name, method)
+@pytest.mark.parametrize(("name", "shapes"), CASES, ids=[name for name, _ in CASES])
+def test_every_method_keeps_float32_and_has_the_slope_of_scipys(name, shapes):
+    own, judge = getattr(stats, name), getattr(scipy.stats, name)
+    discrete, counted = hasattr(own, "pmf"), name in ("binom", "betabinom")
+    # A discrete distribution moves only in its real parameters.
+    start = np.array([0.4, 0.7][: len(shapes[0]) - counted] + ([] if discrete else [-0.6, 1.1]))
+    direction = np.cos(np.arange(start.size))
+
+    def results(distribution, parameters):
+        x = {"pareto": 0.7, "truncnorm": 0.05, "bernoulli": 0}.get(name, 2 if discrete else 0.25)
+        return [getattr(distribution, m)(x, *[5] * counted, *parameters) for m in methods_of(name)]
+
+    narrow = (start.astype(np.float32),), (direction.astype(np.float32),)
+    values, slopes = fgrad.jvp(lambda parameters: results(own, parameters), *narrow)
+    assert {y.dtype.name for y in values + slopes} == {"float32"}
+    ahead, behind = (results(judge, start + step * direction) for step in (1e-6, -1e-6))
+    close(np.array(slopes), np.subtract(ahead, behind) / 2e-6, 1e-3, 1e-5)
 
 
 def test_arguments_are_scipys():

@@ -10,6 +10,7 @@ POSITIVE = between(0.3, 6, special=True)
 SHAPE = between(0.3, 6, "b")
 RIGHT_HALF = between(0.3, 6, dtypes=INEXACT)
 UNIT = between(0.05, 0.95, special=True)
+CONSTANT = between(0.5, 3, "", "d", fixed=True)
 ORDER = between(0, 5, "b", "l")
 
 FUNCTIONS_OF = {
@@ -39,10 +40,10 @@ ROWS = [
     row("polygamma", ORDER, between(0.5, 6, dtypes="d")),
     row("multigammaln", between(1.1, 9, dtypes="d"), 3),
     row("factorial", between(-2, 6, dtypes="d")).but(shortest=1),
-    row("hyp0f1", 1.5, PLANE),
-    row("hyp1f1", 0.7, 2.5, PLANE),
-    row("hyp2f1", 0.7, 1.2, 2.5, between(-2, 0.7, dtypes=INEXACT)),
-    row("hyperu", 0.7, 2.5, between(0.5, 4)),
+    row("hyp0f1", CONSTANT, PLANE),
+    row("hyp1f1", CONSTANT, CONSTANT, PLANE),
+    row("hyp2f1", *[CONSTANT] * 3, between(-2, 0.7, dtypes=INEXACT)),
+    row("hyperu", CONSTANT, CONSTANT, between(0.5, 4)),
     *[row("logsumexp", WHOLE_LINE, **axis).but(shortest=1) for axis in AXES],
     row("logsumexp", PLANE, axis=0, keepdims=True).but(shortest=1),
     row("logsumexp", real(dtypes="df"), -1, between(0.1, 2, "b")).but(shortest=1),
