@@ -31,8 +31,8 @@ _OPERATIONS_MEMORY = Recycler(256 << 20)
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # A child must not inherit a compilation that is half done.
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def native_function(
 
 
 def _strides(x: Any) -> tuple[int, ...] | None:
-    """In elements. None if the entry point deals with the array itself; empty if it needs a copy."""
+    """In elements. None if the entry point deals with the array; empty if it needs a copy."""
     if (
         type(x) is not np.ndarray
         or x.nbytes < LEAST_RECYCLED_BYTES

@@ -17,7 +17,7 @@ _VIEWS = frozenset(
 )
 _ELEMENTWISE = frozenset({"where", "select", "convert", "small_power", "accumulate", *NATIVE})
 _SLOW_IN_NUMPY = frozenset(
-    {"exp", "expm1", "log", "log1p", "tanh", "logistic", "sin", "cos", "erf", "scatter"}
+    {"exp", "expm1", "log", "log1p", "tanh", "logistic", "sin", "cos", "erf", "power", "scatter"}
 )
 
 

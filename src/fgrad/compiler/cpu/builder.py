@@ -91,7 +91,10 @@ class Value:
 
     def resized(self, dtype: Any) -> Value:
         """An integer as another integer dtype."""
-        bits = lambda each: 1 if each == BOOL else 8 * each.itemsize
+
+        def bits(each: DType) -> int:
+            return 1 if each == BOOL else 8 * each.itemsize
+
         if bits(np.dtype(dtype)) == bits(self.dtype):
             return Value(self.function, self.text, np.dtype(dtype), self.lanes, self.literal)
         grows = bits(np.dtype(dtype)) > bits(self.dtype)
@@ -122,22 +125,16 @@ class Value:
     def word(self, number: Value | int) -> Value:
         return self.at(number, INT64)
 
-    __add__, __radd__, __sub__, __rsub__ = (
-        _operator("+"),
-        _operator("+", True),
-        _operator("-"),
-        _operator("-", True),
-    )
-    __mul__, __rmul__, __truediv__, __rtruediv__ = (
-        _operator("*"),
-        _operator("*", True),
-        _operator("/"),
-        _operator("/", True),
-    )
+    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
     __floordiv__, __mod__ = _operator("/"), _operator("%")  # Both round towards zero.
-    __and__, __or__, __xor__, __lshift__, __rshift__ = map(_operator, ("&", "|", "^", "<<", ">>"))
+    __and__, __or__, __xor__ = _operator("&"), _operator("|"), _operator("^")
+    __lshift__, __rshift__ = _operator("<<"), _operator(">>")
     __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ("<", "<=", ">", ">="))
+    __lt__, __le__ = _operator("<"), _operator("<=")
+    __gt__, __ge__ = _operator(">"), _operator(">=")
 
 
 class Variable:
@@ -187,7 +184,8 @@ class Function:
     def finish(self, result: Value | None = None, name: str | None = None) -> str:
         """Add the function to its module, and return its name. A named one is exported."""
         body = "\n  ".join([*self.allocations, *self.lines, f"ret {result or 'void'}"])
-        text = f'({", ".join(self.parameters)}) nounwind "min-legal-vector-width"="512" {{\n  {body}\n}}'
+        attributes = 'nounwind "min-legal-vector-width"="512"'
+        text = f"({', '.join(self.parameters)}) {attributes} {{\n  {body}\n}}"
         if text not in self.module.names or name:
             self.module.names[text] = f"@{name or f'f{len(self.module.names)}'}"
             head = f"define {'' if name else 'internal'} {result.type if result else 'void'}"

@@ -61,7 +61,7 @@ class _Entry(Function):
             self.parameter(POINTER),
             self.parameter(INT64),
         )
-        self.table = (
+        self.table: Value = (
             self.call("PyTuple_GetItem", POINTER, owner, 0).at(NdarrayField.DATA).load(POINTER)
         )
         self.null = self.constant(0, POINTER)
@@ -130,7 +130,10 @@ class _Entry(Function):
 
     def read_argument(self, number: Value) -> None:
         record, given = self.record(number), self.arguments.word(number).load(POINTER)
-        expected = lambda operand: record.word(operand).load(POINTER)
+
+        def expected(operand: Operand) -> Value:
+            return record.word(operand).load(POINTER)
+
         target, spare_word = (
             slot(self.arena, number + Word.FIRST_FREE),
             record.word(Operand.WORD).load(),

@@ -100,10 +100,10 @@ class Executable:
         )
         threads = thread_count()
         words: dict[int, int] = {
-            **runtime.words,
+            **{int(word): address for word, address in runtime.words.items()},
             Word.HANDLER: id(self.handler),
             Word.THREADS: threads,
-        }  # type: ignore[dict-item]
+        }
         self.constants = []
         for key, word in frame.words.items():
             if isinstance(key, Buffer) and key.constant is not None:
@@ -173,6 +173,11 @@ def _new_arena(
     return memory
 
 
+def _array_at(address: int, type: ArrayType) -> np.ndarray[Any, Any]:
+    memory: Any = (ctypes.c_char * type.nbytes).from_address(address)
+    return np.ndarray(type.shape, type.dtype, memory)
+
+
 def _handle(
     sites: Sequence[Site], equations: Sequence[Equation], operands: Sequence[int], arena: int
 ) -> None:
@@ -182,14 +187,8 @@ def _handle(
         error, message, source = sites[status - 1]
         raise located(error, message.format(frame_word(arena, Word.CULPRIT)), source=source)
     equation = equations[frame_word(arena, Word.CALL)]
-    arrays = [
-        np.ndarray(
-            x.type.shape,
-            x.type.dtype,
-            (ctypes.c_char * x.type.nbytes).from_address(frame_word(arena, word)),
-        )  # type: ignore[arg-type]
-        for x, word in zip((*equation.inputs, *equation.outputs), operands)
-    ]
+    types = [x.type for x in (*equation.inputs, *equation.outputs)]
+    arrays = [_array_at(frame_word(arena, word), type) for type, word in zip(types, operands)]
     count, primitive = len(equation.inputs), equation.primitive
     try:
         with np.errstate(all="ignore"):

@@ -23,7 +23,7 @@ _COUNTERS = 64
 
 
 class _Accumulator:
-    """Registers that gather a combining store's values for as long as its address stays the same."""
+    """Registers that gather a combining store's values while its address stays the same."""
 
     def __init__(self, level: Level, lanes: int) -> None:
         self.level, self.lanes = level, lanes
@@ -34,7 +34,7 @@ class _Write(NamedTuple):
     """A store on its way through the nest."""
 
     buffer: Buffer
-    index: tuple[Expression]
+    index: tuple[Expression, ...]  # type: ignore[assignment]
     value: Expression
     combine: str | None
     fresh: bool
@@ -74,14 +74,14 @@ class KernelWriter:
             self.body(writes)
             return
         inside = sum(1 << position for position in nest.order[depth:])
-        opened: dict[tuple[Buffer, tuple[Expression]], _Write] = {}
+        opened: dict[tuple[Buffer, tuple[Expression, ...]], _Write] = {}
         for turn, write in enumerate(writes):
             if write.combine and not write.accumulator and not write.index[0].axes & inside:
                 lanes = (
                     min(nest.lanes, nest.extents[nest.vector])
                     if nest.vector in nest.order[depth:]
                     else write.lanes
-                )  # type: ignore[index]
+                )
                 own = write._replace(accumulator=_Accumulator(self.values.levels[-1], lanes))
                 writes[turn] = write._replace(
                     accumulator=opened.setdefault((write.buffer, write.index), own).accumulator
@@ -103,7 +103,7 @@ class KernelWriter:
             lanes = min(unit, step - offset)
             index = affine([(counter, step), (axis(LANE, lanes), 1)], start + offset)
             made = map_stores(writes, lambda roots: substitute(roots, {position: index}))  # noqa: B023
-            # Copies that share an accumulator get a register each, so that they do not wait in turn.
+            # Copies that share an accumulator get a register each, so that none waits.
             copies += [
                 w._replace(
                     lanes=max(w.lanes, lanes),
@@ -126,7 +126,7 @@ class KernelWriter:
                 )
                 last = function.intrinsic("smin", last, trips)
                 with function.when(first < last):
-                    # Nothing is hoisted past here: outside its own rows, a block's buffer is not there.
+                    # Nothing is hoisted past here: a block's buffer has only its own rows.
                     known = {key: value for level in levels for key, value in level.known.items()}
                     values.levels = [Level(lines, levels[-1].axes, known)]
                     self.counted(depth, copies, counter, first, last)

@@ -1,9 +1,9 @@
 """What native code assumes about CPython's and NumPy's objects, checked when it is first needed."""
 
 import ctypes
+import importlib
 import sys
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
@@ -68,7 +68,8 @@ def check_layouts() -> None:
     )
     if not holds:
         raise RuntimeError(
-            "fgrad's native code does not support this build of Python or NumPy. Set FGRAD_BACKEND=numpy."
+            "fgrad's native code does not support this build of Python or NumPy. "
+            "Set FGRAD_BACKEND=numpy."
         )
 
 
@@ -78,17 +79,12 @@ def ufunc_loop(ufunc: np.ufunc, signature: str, part: int) -> int:
     return table and word_at(table + 8 * ufunc.types.index(signature))
 
 
-def has_loop(ufunc: Any, signature: str) -> bool:
-    return signature in ufunc.types and bool(ufunc_loop(ufunc, signature, 0))
-
-
 def c_function(name: str) -> int:
     """The address of a function of NumPy's or CPython's C interface, or of the system's."""
     if name in _NUMPY_FUNCTIONS:
-        open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        table = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(
-            np._core._multiarray_umath._ARRAY_API, None
-        )  # type: ignore[attr-defined]
+        prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+        table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
         return word_at(table + 8 * _NUMPY_FUNCTIONS[name])
     library = ctypes.CDLL("kernel32") if name == "SwitchToThread" else ctypes.pythonapi
     return ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0

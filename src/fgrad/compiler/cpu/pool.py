@@ -105,7 +105,7 @@ def _worker(module: Module, triple: str, take_parts: str) -> str:
             spins.set(0)
             f.update("xchg", sleeping, 1)
             awake = f.label()
-            # If a job came meanwhile, take the flag back, unless its caller has already answered it.
+            # If a job came meanwhile, take the flag back, unless its caller has answered it.
             with f.when(f.read(epoch) != now):
                 f.jump_if(f.update("xchg", sleeping, 0) == 1, awake)
             f.sleep_on(f.own(thread, _Thread.LOCK).load(POINTER))

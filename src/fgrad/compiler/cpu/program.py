@@ -101,7 +101,7 @@ class _ProgramWriter:
             self.stop_clock(self.arena, statement, started)
 
     def start_clock(self, function: Function) -> Value | None:
-        return function.call("llvm.readcyclecounter", INT64) if self.timed else None  # type: ignore[no-any-return]
+        return function.call("llvm.readcyclecounter", INT64) if self.timed else None
 
     def stop_clock(self, arena: Value, statement: Statement, started: Value | None) -> None:
         if started is not None:

@@ -77,7 +77,9 @@ class RoutineWriter:
             self.store(top + r, column, tile[r])
 
     def substitute(self) -> None:
-        coefficient = lambda row, column: self.element(row, column, 1)
+        def coefficient(row: Value, column: Value) -> Value:
+            return self.element(row, column, 1)
+
         with self.function.repeat(0, self.routine.size, TILE_ROWS) as top:
             tile = self.reduced_tile(top, self.first_column, coefficient)
             triangle = [
@@ -92,7 +94,10 @@ class RoutineWriter:
     def cholesky(self) -> None:
         """Rows of the upper factor, a tile at a time. Below the diagonal it leaves rubbish."""
         function, routine = self.function, self.routine
-        coefficient = lambda row, column: self.element(column, row)
+
+        def coefficient(row: Value, column: Value) -> Value:
+            return self.element(column, row)
+
         with function.repeat(0, routine.size, TILE_ROWS) as top:
             first = top - top % routine.panel
             with function.repeat(first, routine.columns, routine.panel) as column:

@@ -206,16 +206,18 @@ class Evaluator:
             case "bitcast":
                 return operand.view(x.dtype)
             case "below":
-                return operand < x.data
+                return self.function.binary("<", operand, x.data)
             case "clamp":
                 return select(
                     operand < x.data[0], x.data[0], select(operand > x.data[1], x.data[1], operand)
                 )
             case "quotient" | "residue":
                 unsigned = operand.resized(UINT64)
-                return (
-                    unsigned // x.data if x.operation == "quotient" else unsigned % x.data
-                ).resized(INT64)
+                part: Value = unsigned // x.data if x.operation == "quotient" else unsigned % x.data
+                return part.resized(INT64)
+            case "require":
+                self.require(operand, self.function.constant(1, INT64), x.data)
+                return operand
             case "narrow":
                 narrowed = operand.resized(x.dtype)
                 fits = narrowed.resized(operand.dtype) == operand
@@ -260,7 +262,7 @@ class Evaluator:
         return result
 
 
-_BY_LANE = frozenset({"checked", "narrow", "below", "clamp", "quotient", "residue"})
+_BY_LANE = frozenset({"checked", "require", "narrow", "below", "clamp", "quotient", "residue"})
 
 
 def _transposed(pieces: list[Value]) -> list[Value]:
@@ -296,16 +298,13 @@ def at_lane(x: Expression, lane: int) -> Expression:
 
 def _math(frame: Frame, arena: Value, name: str, operands: Sequence[Value]) -> Value:
     result = vector_math.FUNCTIONS[name](*operands)
-    if name not in ("sin", "cos"):
+    if isinstance(result, Value):
         return result
-    function, is_huge, chosen = (
-        arena.function,
-        abs(operands[0]) > vector_math.LARGEST_ANGLE,
-        Variable(result),
-    )
-    with function.when(function.any(is_huge), rarely=True):
-        exact = call_ufunc(frame, arena, getattr(np, name), result.dtype, operands)
-        chosen.set(function.select(is_huge, exact, result))
+    (usual, is_rare), function = result, arena.function
+    chosen = Variable(usual)
+    with function.when(function.any(is_rare), rarely=True):
+        exact = call_ufunc(frame, arena, getattr(np, name), usual.dtype, operands)
+        chosen.set(function.select(is_rare, exact, usual))
     return chosen.get()
 
 

@@ -1,13 +1,14 @@
 """Elementary functions as inline vector code, within 4 ULP for float32 and float64.
 
 Each reduces its argument to a small interval and evaluates a polynomial there. The polynomials
-are derived here from Taylor series, not tabulated.
+are derived here from Taylor series, not tabulated. Some functions leave rare arguments, such as
+huge angles, to NumPy.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from fgrad.core.types import FLOAT32, FLOAT64, DType
 _LN2 = Fraction("0.6931471805599453094172321214581765680755")
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487")
 # Beyond this, reducing an angle needs more bits of pi than are used here.
-LARGEST_ANGLE = 1e5
+_LARGEST_ANGLE = 1e5
 
 # name: (the series' term k, the interval, the degree for float32, the degree for float64)
 _SERIES: dict[str, tuple[Callable[[int], float], tuple[float, float], int, int]] = {
@@ -35,6 +36,7 @@ _SERIES: dict[str, tuple[Callable[[int], float], tuple[float, float], int, int]]
         3,
         6,
     ),  # (cos(r) - 1) / r^2
+    "arctan": (lambda k: -((-1) ** k) / (2 * k + 3), (0, 0.172), 4, 10),  # (arctan(r) - r) / r^3
     "erf": (
         lambda k: (-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1),
         (0, 1),
@@ -167,17 +169,20 @@ def logistic(x: Value) -> Value:
     return x.function.select(x < 0, small, 1) / (1 + small)
 
 
-def log(x: Value, correction: Value | None = None) -> Value:
-    format, select = _Format(x), x.function.select
-    is_tiny = x < format.info.smallest_normal
-    normal = select(is_tiny, x * 2.0**format.mantissa, x)
-    # x = 2^k (1 + f), with 1 + f between the square roots of a half and of two.
+def _decomposed(x: Value, format: _Format) -> tuple[Value, Value]:
+    """`k` and `f` with x = 2^k (1 + f), and 1 + f between the square roots of a half and of two."""
     root = format.bits(math.sqrt(0.5))
-    bits = normal.view(format.unsigned) + (format.bits(1) - root)
-    f = ((bits & (2**format.mantissa - 1)) + root).view(x.dtype) - 1
+    bits = x.view(format.unsigned) + (format.bits(1) - root)
     k = ((bits >> format.mantissa) | format.bits(format.rounder)).view(x.dtype) - (
         format.rounder + format.bias
     )
+    return k, ((bits & (2**format.mantissa - 1)) + root).view(x.dtype) - 1
+
+
+def log(x: Value, correction: Value | None = None) -> Value:
+    format, select = _Format(x), x.function.select
+    is_tiny = x < format.info.smallest_normal
+    k, f = _decomposed(select(is_tiny, x * 2.0**format.mantissa, x), format)
     k = select(is_tiny, k - format.mantissa, k)
     s = f / (2 + f)
     square = s * s
@@ -187,6 +192,84 @@ def log(x: Value, correction: Value | None = None) -> Value:
     )
     special = select(x == 0, -math.inf, select(x < 0, math.nan, x))
     return select((x > 0) & (x < math.inf), result, special)
+
+
+def _precise_log(x: Value) -> tuple[Value, Value]:
+    """The logarithm of a normal float64 as an unevaluated sum, good to about 60 bits."""
+    format, exact = _Format(x), partial(x.function.intrinsic, "fma")
+    k, f = _decomposed(x, format)
+    inverse = 1 / (2 + f)
+    s = f * inverse
+    s_error = exact(-s, f, f - (s + s)) * inverse
+    square, whole = s * s, k * format.ln2[0]
+    high = whole + (s + s)
+    low = _fma(
+        s * square,
+        _polynomial("log", square),
+        _fma(k, format.ln2[1], 2 * _fma(s_error, square, s_error)),
+    )
+    low = low + ((whole - high) + (s + s))
+    total = high + low
+    return total, (high - total) + low
+
+
+def power(x: Value, y: Value) -> tuple[Value, Value]:
+    function, size = x.function, abs(x)
+    is_whole, info = function.intrinsic("rint", y) == y, np.finfo(x.dtype)
+    if x.dtype == FLOAT32:
+        result = exp(y.cast("fpext", FLOAT64) * log(size.cast("fpext", FLOAT64))).cast(
+            "fptrunc", FLOAT32
+        )
+    else:
+        high, low = _precise_log(size)
+        product = y * high
+        grown = exp(product)
+        result = _fma(grown, _fma(y, low, function.intrinsic("fma", y, high, -product)), grown)
+    is_odd = function.intrinsic("rint", y * 0.5) != y * 0.5
+    is_usual = (
+        (size >= info.smallest_normal) & (result < math.inf) & (abs(y) <= 32) & (size < math.inf)
+    )
+    return function.select((x < 0) & is_odd, -result, result), ~(is_usual & ((x > 0) | is_whole))
+
+
+def sinh(x: Value) -> tuple[Value, Value]:
+    grown = _moderate_expm1(_at_most(abs(x), 80))
+    return x.function.intrinsic("copysign", 0.5 * (grown + grown / (grown + 1)), x), abs(x) > 80
+
+
+def cosh(x: Value) -> tuple[Value, Value]:
+    grown = exp(abs(x))
+    return _fma(grown, 0.5, 0.5 / grown), abs(x) > 80
+
+
+def hypot(x: Value, y: Value) -> tuple[Value, Value]:
+    square, info = _fma(x, x, y * y), np.finfo(x.dtype)
+    is_usual = (square > info.smallest_normal / info.eps) & (square < math.inf)
+    return x.function.intrinsic("sqrt", square), ~(is_usual | ((x == 0) & (y == 0)))
+
+
+def arctan(x: Value) -> Value:
+    select, size = x.function.select, abs(x)
+    is_large, is_middling = size > 1 + math.sqrt(2), size > math.sqrt(2) - 1
+    r = select(is_large, -1, select(is_middling, size - 1, size)) / select(
+        is_large, size, select(is_middling, size + 1, 1)
+    )
+    square, start = (
+        r * r,
+        select(is_large, math.pi / 2, select(is_middling, x.function.like(math.pi / 4, x), 0)),
+    )
+    return x.function.intrinsic(
+        "copysign", start + _fma(r * square, _polynomial("arctan", square), r), x
+    )
+
+
+def arctan2(y: Value, x: Value) -> tuple[Value, Value]:
+    ratio = y / x
+    angle = arctan(ratio)
+    is_left = x.view(f"i{x.dtype.itemsize}") < 0
+    return x.function.select(
+        is_left, angle + x.function.intrinsic("copysign", math.pi, y), angle
+    ), ratio != ratio
 
 
 def log1p(x: Value) -> Value:
@@ -200,7 +283,7 @@ def logaddexp(x: Value, y: Value) -> Value:
 
 
 def _sine(x: Value, quarter_turns: int) -> Value:
-    """sin(x + quarter_turns * pi / 2), for angles up to LARGEST_ANGLE."""
+    """sin(x + quarter_turns * pi / 2), for angles that are not huge."""
     format, select = _Format(x), x.function.select
     rounded = _fma(x, 2 / math.pi, format.rounder)
     r, k = x, rounded - format.rounder
@@ -220,12 +303,12 @@ def _sine(x: Value, quarter_turns: int) -> Value:
     )
 
 
-def sin(x: Value) -> Value:
-    return x.function.select(x == 0, x, _sine(x, 0))
+def sin(x: Value) -> tuple[Value, Value]:
+    return x.function.select(x == 0, x, _sine(x, 0)), abs(x) > _LARGEST_ANGLE
 
 
-def cos(x: Value) -> Value:
-    return _sine(x, 1)
+def cos(x: Value) -> tuple[Value, Value]:
+    return _sine(x, 1), abs(x) > _LARGEST_ANGLE
 
 
 def erf(x: Value) -> Value:
@@ -237,7 +320,9 @@ def erf(x: Value) -> Value:
     )
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
-    function.__name__: function
-    for function in (exp, expm1, tanh, logistic, log, log1p, logaddexp, sin, cos, erf)
+# A function that returns a pair also says in which lanes NumPy's function must be used instead.
+_ALL = exp, expm1, log, log1p, logaddexp, logistic, power, hypot, erf
+_ALL_ANGULAR = sin, cos, arctan, arctan2, sinh, cosh, tanh
+FUNCTIONS: dict[str, Callable[..., Value | tuple[Value, Value]]] = {
+    each.__name__: each for each in (*_ALL, *_ALL_ANGULAR)
 }

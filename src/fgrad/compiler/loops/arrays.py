@@ -11,7 +11,7 @@ from functools import partial, reduce
 from typing import Any
 
 from fgrad.compiler.loops.domains import SHORT_AXIS
-from fgrad.compiler.loops.elementwise import converted, is_native
+from fgrad.compiler.loops.elementwise import is_native
 from fgrad.compiler.loops.expressions import (
     Expression,
     Index,
@@ -19,6 +19,7 @@ from fgrad.compiler.loops.expressions import (
     at,
     axes_of,
     below,
+    bounded,
     checked,
     clamp,
     compute,
@@ -26,6 +27,7 @@ from fgrad.compiler.loops.expressions import (
     divided,
     flat_index,
     load,
+    node,
     number,
     select,
     shifted,
@@ -255,11 +257,10 @@ def _reduce(combine: str, scope: Scope, out: Var, x: Atom, axes: Shape) -> Expre
         and x.type.dtype == FLOAT32
         and x.type.size > _LONGEST_FLOAT32_SUM * out.type.size
     ):
-        wide = Var(out.type.with_dtype(FLOAT64))
-        return converted(
-            reduction(scope, wide, converted(scope[x], FLOAT64), x.type.shape, axes, combine),
-            FLOAT32,
-        )  # type: ignore[no-any-return]
+        wide, terms = Var(out.type.with_dtype(FLOAT64)), compute("convert", FLOAT64, scope[x])
+        return compute(
+            "convert", FLOAT32, reduction(scope, wide, terms, x.type.shape, axes, combine)
+        )
     return reduction(scope, out, scope[x], x.type.shape, axes, combine)
 
 
@@ -323,6 +324,38 @@ def _contract(scope: Scope, out: Var, x: Atom, y: Atom, /, **labels: Labels) -> 
     return reduction(scope, out, value, extents, summed, "add", is_product=is_product)
 
 
+def _searchsorted(
+    scope: Scope, out: Var, table: Atom, values: Atom, side: str
+) -> Expression | None:
+    """A binary search without branches. As in a sort, NaN comes after every number."""
+    length = table.type.shape[-1]
+    if not is_native(table.type.dtype) or not length:
+        return None
+    entries, value, row = (
+        scope.stored(table),
+        scope.stored(values),
+        _axes(out)[: table.type.ndim - 1],
+    )
+
+    def step(start: Expression, offset: int, distance: int) -> Expression:
+        entry = at(entries, [*row, shifted(bounded(start, length - offset), offset)])
+        first, second = (entry, value) if side == "left" else (value, entry)
+        is_number = compute("equal", BOOL, first, first)
+        is_before = compute(
+            "multiply",
+            BOOL,
+            is_number,
+            compute("invert", BOOL, compute("less_equal", BOOL, second, first)),
+        )
+        moves = (distance, 0) if side == "left" else (0, distance)
+        return node("add", INT64, (start, select(is_before, *map(number, moves))))
+
+    start, left = number(0), length
+    while left > 1:
+        start, left = step(start, left // 2 - 1, left // 2), left - left // 2
+    return step(start, 0, 1)
+
+
 RULES: dict[str, Lowering] = {
     "reshape": _reshape,
     "transpose": _transpose,
@@ -335,6 +368,7 @@ RULES: dict[str, Lowering] = {
     "windows": _windows,
     "overlap_add": _overlap_add,
     "contract": _contract,
+    "searchsorted": _searchsorted,
     "argmax": partial(_position_of, "maximum"),
     "argmin": partial(_position_of, "minimum"),
 }

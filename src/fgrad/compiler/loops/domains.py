@@ -120,7 +120,10 @@ def _unrolled(kernel: Kernel, short: list[int]) -> Kernel:
                     value=compute(store.combine, store.value.dtype, earlier.value, store.value)
                 )
             stores[store.buffer, store.index] = store
+
     # A reduction that has no axis left to reduce is a plain store.
-    is_done = lambda store: store.fresh and store.index_axes == (1 << len(extents)) - 1
+    def is_done(store: Store) -> bool:
+        return store.fresh and store.index_axes == (1 << len(extents)) - 1
+
     plain = [s._replace(combine=None, fresh=False) if is_done(s) else s for s in stores.values()]
     return replace(kernel, extents=extents, stores=tuple(plain))

@@ -22,12 +22,14 @@ from fgrad.core.types import DType, real_dtype
 NATIVE = {
     name: kinds
     for kinds, names in {
-        "biuf": "add multiply absolute maximum minimum equal not_equal less less_equal greater greater_equal",
+        "biuf": "add multiply absolute maximum minimum "
+        "equal not_equal less less_equal greater greater_equal",
         "iuf": "subtract negative sign",
         "biu": "bitwise_and bitwise_or bitwise_xor invert",
         "iu": "left_shift right_shift floor_divide remainder",
         "f": "divide sqrt floor ceil trunc rint copysign signbit "
-        "exp expm1 log log1p tanh logistic logaddexp sin cos erf",
+        "exp expm1 log log1p tanh logistic logaddexp sin cos erf "
+        "power sinh cosh hypot arctan arctan2",
     }.items()
     for name in names.split()
 }
@@ -51,6 +53,13 @@ def lower_elementwise(scope: Scope, equation: Equation) -> Expression | None:
         message = f"Python integer {{}} out of bounds for {dtype}."
         return node(
             "narrow", dtype, (x,), scope.shared.site(Site(OverflowError, message, equation.source))
+        )
+    if name == "checked":
+        site = Site(
+            ValueError, params["problem"].replace("{", "{{").replace("}", "}}"), equation.source
+        )
+        return compute(
+            "after", dtype, operands[1], node("require", x.dtype, (x,), scope.shared.site(site))
         )
     if name == "bitcast" and x.dtype.kind != "b" and dtype.kind != "b":
         return node(name, dtype, (x,))
@@ -113,7 +122,7 @@ def _parts(z: Expression) -> tuple[Expression, ...]:
     return tuple(node(name, real_dtype(z.dtype), (z,)) for name in ("real", "imag"))
 
 
-def converted(x: Expression, dtype: DType) -> Any:
+def converted(x: Expression, dtype: DType) -> Expression | None:
     if x.dtype == dtype:
         return x
     if np.float16 in (x.dtype, dtype) or (x.dtype.kind == "c" and dtype.kind != "c"):
@@ -122,4 +131,8 @@ def converted(x: Expression, dtype: DType) -> Any:
         return node("convert", dtype, (x,))
     part = real_dtype(dtype)
     halves = _parts(x) if x.dtype.kind == "c" else (x, constant(0, part))
-    return node("complex", dtype, tuple(converted(half, part) for half in halves))
+    return node(
+        "complex",
+        dtype,
+        tuple(half if half.dtype == part else node("convert", part, (half,)) for half in halves),
+    )

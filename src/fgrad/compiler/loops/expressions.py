@@ -27,10 +27,10 @@ _INDEX_OPERATIONS = frozenset(
 # Rough costs, in additions.
 _COSTS = {
     **dict.fromkeys(_INDEX_OPERATIONS | {"constant", "load", "checked", "bitcast"}, 0),
-    **dict.fromkeys(("divide", "sqrt"), 7),
+    **dict.fromkeys(("divide", "sqrt", "hypot"), 7),
     **dict.fromkeys(("floor_divide", "remainder", "exp", "expm1", "log", "log1p"), 20),
-    **dict.fromkeys(("tanh", "logistic", "sin", "cos"), 30),
-    **dict.fromkeys(("erf", "logaddexp"), 50),
+    **dict.fromkeys(("tanh", "logistic", "sin", "cos", "sinh", "cosh", "arctan"), 30),
+    **dict.fromkeys(("erf", "logaddexp", "power", "arctan2"), 50),
     "ufunc": 200,
 }
 

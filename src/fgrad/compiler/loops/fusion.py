@@ -1,4 +1,4 @@
-"""Fusing kernels over the same axes into one loop, and dropping the stores that it makes needless."""
+"""Fusing kernels over the same axes into one loop, and dropping the stores that nothing reads."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -137,11 +137,12 @@ def _without(block: Block, dead: set[Buffer]) -> Iterator[Statement]:
 
 
 def _swap_in_loops(block: Block) -> Block:
-    is_loop = lambda s: isinstance(s, Control) and s.kind in ("for", "while")
     return tuple(
-        replace(s, blocks=(*s.blocks[:-1], _swapping(s.blocks[-1]))) if is_loop(s) else s
+        replace(s, blocks=(*s.blocks[:-1], _swapping(s.blocks[-1])))
+        if isinstance(s, Control) and s.kind in ("for", "while")
+        else s
         for s in block
-    )  # type: ignore[union-attr, call-arg]
+    )
 
 
 def _swapping(body: Block) -> Block:

@@ -10,7 +10,15 @@ from dataclasses import replace
 
 from fgrad.compiler.loops.clustering import cluster
 from fgrad.compiler.loops.expressions import Expression, Index, affine, axis, terms_of
-from fgrad.compiler.loops.statements import Block, Buffer, Group, Kernel, Statement, map_blocks
+from fgrad.compiler.loops.statements import (
+    Block,
+    Buffer,
+    Group,
+    Kernel,
+    Statement,
+    Store,
+    map_blocks,
+)
 
 # Less work than this, about 12 microseconds, does not repay waking another thread.
 LEAST_GROUP_CYCLES = 32_000
@@ -34,7 +42,10 @@ def alone(kernel: Kernel) -> Statement:
     """A kernel that is already scheduled, spread over the threads if it is worth it."""
     assert kernel.schedule is not None
     order, vector, steps = kernel.schedule
-    unit = lambda position: steps.get(position, 64 if position == vector else 1)
+
+    def unit(position: int) -> int:
+        return steps.get(position, 64 if position == vector else 1)
+
     choices = [
         p for p in order if kernel.extents[p] >= 2 * unit(p) and not summed_across(kernel, p)
     ]
@@ -72,9 +83,10 @@ def row_of(kernel: Kernel, buffer: Buffer, position: int | None) -> Row | None:
 def summed_across(kernel: Kernel, position: int | None) -> list[Buffer]:
     """The buffers in which different values of an axis combine into the same element."""
     assert position is not None
-    is_apart = lambda s: (
-        s.index_axes >> position & 1 if s.fresh else row_of(kernel, s.buffer, position)
-    )
+
+    def is_apart(s: Store) -> object:
+        return s.index_axes >> position & 1 if s.fresh else row_of(kernel, s.buffer, position)
+
     return list(dict.fromkeys(s.buffer for s in kernel.stores if s.combine and not is_apart(s)))
 
 

@@ -66,7 +66,7 @@ class _Stack:
     def inside(
         self, x: Atom, row: Expression, column: Expression, otherwise: Expression, flips: Shape = ()
     ) -> Expression:
-        """`x` at a row and a column, with the axes in `flips` reversed, or `otherwise` beyond it."""
+        """`x` at a row and a column, with the axes in `flips` reversed; `otherwise` beyond it."""
         index = [
             clamp(each, 0, extent - 1) for each, extent in zip((row, column), x.type.shape[-2:])
         ]
@@ -187,7 +187,7 @@ def _eliminated(scope: Scope, a: Atom, b: Atom | None) -> _Stack | None:
 def _solve(scope: Scope, out: Var, a: Atom, b: Atom) -> Expression | None:
     work = _eliminated(scope, a, b) if b.type.shape[-1] <= 4 * _LARGEST_ELIMINATION else None
     *batch, row, column = axes_of(b.type.shape)
-    return work and work.read([*batch, row, shifted(column, a.type.shape[-1])])
+    return None if work is None else work.read([*batch, row, shifted(column, a.type.shape[-1])])
 
 
 def _slogdet(scope: Scope, sign: Var, logarithm: Var, a: Atom) -> Any:

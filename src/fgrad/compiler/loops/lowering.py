@@ -165,7 +165,7 @@ def _while(scope: Scope, equation: Equation) -> None:
 
 
 def _branches(scope: Scope, equation: Equation) -> None:
-    """A switch; or a checkpoint, which waits for all its operands so as to run as late as it can."""
+    """A switch; or a checkpoint, which waits for all its operands so as to run late."""
     is_switch = equation.primitive.name == "switch"
     index = scope.contiguous(equation.inputs[0]) if is_switch else None
     inputs = [scope.stored(x) if scope[x].work else scope[x] for x in equation.inputs[is_switch:]]

@@ -1,4 +1,4 @@
-"""Planning memory: a place in one reused arena for every buffer, shared by those that never meet."""
+"""Planning memory: a place in one reused arena for every buffer, shared if they never meet."""
 
 import bisect
 from collections.abc import Iterable, Sequence

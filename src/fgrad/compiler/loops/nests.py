@@ -37,7 +37,7 @@ class Nest(NamedTuple):
 
 
 def flattened_nest(kernel: Kernel, lanes: int, block: int) -> Iterator[Nest]:
-    """A kernel's nest, after one for each reduction that has to start from its identity in memory."""
+    """A kernel's nest, after one for each reduction that must first be reset in memory."""
     assert kernel.schedule is not None
     order, vector, steps = kernel.schedule
 
@@ -103,9 +103,10 @@ def _stepped(nest: Nest, kernel: Kernel, block: int) -> Nest:
         return nest._replace(steps={})
     if nest.steps:
         return nest._replace(steps={nest.vector: nest.lanes, **nest.steps})
-    whole = lambda position, step: (
-        math.gcd(step, block * nest.scale) if position == nest.split else step
-    )
+
+    def whole(position: int, step: int) -> int:
+        return math.gcd(step, block * nest.scale) if position == nest.split else step
+
     lanes = whole(nest.vector, nest.lanes)
     extent, steps = nest.extents[nest.vector], {nest.vector: lanes}
     if (across := _transposed_axis(nest)) is not None and not kernel.ordered and kernel.cost <= 24:

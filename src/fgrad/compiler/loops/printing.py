@@ -64,7 +64,7 @@ def _kernel_lines(kernel: Kernel) -> list[str]:
         [*roots_of(kernel.stores), *(argument for x in kernel.nodes for argument in x.arguments)]
     )
     texts: dict[Expression, str] = {}
-    lines = []
+    lines: list[str] = []
     for x in kernel.nodes:
         texts[x] = describe(x, texts.__getitem__)
         if x.work and (uses[x] > 1 or len(texts[x]) > 70):
@@ -78,9 +78,8 @@ def _kernel_lines(kernel: Kernel) -> list[str]:
             if store.combine == "add"
             else f"{store.combine}="
         )
-        lines.append(
-            f"{store.buffer}[{', '.join(texts[x] for x in store.index)}] {sign} {texts[store.value]}"
-        )
+        place = ", ".join(texts[x] for x in store.index)
+        lines.append(f"{store.buffer}[{place}] {sign} {texts[store.value]}")
     return lines
 
 

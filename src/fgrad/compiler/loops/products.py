@@ -104,7 +104,10 @@ class _Product:
         )
         size, copied = math.prod(whole), list[tuple[Expression, Panel | None]]()
         cycles = each * size
-        reuse = lambda x, step: size / points(whole, x.axes) / step
+
+        def reuse(x: Expression, step: int) -> float:
+            return size / points(whole, x.axes) / step
+
         if not is_dot and (
             self.strides[wide][vector] != 1 or self.is_scattered(wide, reuse(wide, height))
         ):

@@ -88,7 +88,7 @@ class Shared:
                 and (values == sum(step * line for step, line in zip(steps, grid)) + first).all()
             ):
                 return affine(zip(index, steps), int(first))
-        data = np.require(values, requirements="CA").reshape(-1)
+        data = np.require(values, requirements=["C", "A"]).reshape(-1)
         buffer = self.buffer(type.with_shape(values.shape), True, "k", constant=data, external=True)
         return load(buffer, buffer.place(index, values.shape))
 
@@ -197,7 +197,10 @@ class Scope:
             and self.uses[atom] == 1
             and atom not in others
         ):
-            reads = lambda other: any(x.data is buffer for x in loads_in([self[other]]))
+
+            def reads(other: Atom) -> bool:
+                return any(x.data is buffer for x in loads_in([self[other]]))
+
             live = [
                 x for x in self.readers[buffer] if x is not atom and self.uses[x] > 0 and reads(x)
             ]

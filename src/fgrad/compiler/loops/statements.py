@@ -60,7 +60,7 @@ class Store(NamedTuple):
     """
 
     buffer: Buffer
-    index: tuple[Expression, ...]
+    index: tuple[Expression, ...]  # type: ignore[assignment]
     value: Expression
     combine: str | None = None
     fresh: bool = False

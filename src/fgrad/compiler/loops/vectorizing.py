@@ -24,7 +24,7 @@ def _accesses(kernel: Kernel) -> Iterator[_Access]:
     places = [(x, x.data, x.arguments, x.axes) for x in kernel.loads]
     for load, buffer, index, varies in places + [
         (None, s.buffer, s.index, s.index_axes) for s in kernel.stores
-    ]:  # type: ignore[misc]
+    ]:
         if varies:
             offset = None if buffer.order is None else buffer.offset(index)
             yield _Access(load, varies, offset and [stride(offset, each) for each in axes])

@@ -1,4 +1,4 @@
-"""Taking work out of loops: what does not change, what nothing reads, and whole-sequence products."""
+"""Taking work out of loops: what is fixed, what nothing reads, and whole-sequence products."""
 
 from collections import Counter
 from collections.abc import Sequence
