@@ -2,7 +2,7 @@
 
 In them x and y are 3x4, p is 3x4 in (0, 1), v has 4 elements, s is a scalar, a is a positive
 definite matrix, c is 2x3x4, z is complex and image is 2x4x6x5. All of those require grad. i and j
-are 3x4 integers, m is a mask, and k holds three indices.
+are 3x4 integers, m is a mask, and k holds three indices. seeded(module) gives it fixed weights.
 """
 
 # ruff: noqa: E501
@@ -84,7 +84,7 @@ torch.as_tensor([1.5]), torch.as_tensor(np.ones(2), dtype=torch.float), torch.as
 torch.zeros((2, 3), dtype=torch.long), torch.ones(size=(2,)), torch.ones(()), torch.full((2,), 7), torch.full([2], True), torch.full_like(x, 2), torch.empty(0, 2), torch.empty_like(i).shape
 torch.arange(4), torch.arange(1, 2, 0.25), torch.arange(end=3, dtype=torch.float), torch.arange(k[0]), torch.linspace(0, 1, steps=5), torch.logspace(0, 2, 3), torch.eye(2, 3)
 x.new_zeros(2), i.new_ones((1, 2)), x.new_full((2,), 3), i.new_tensor([1.0]), x.new([1, 2]), torch.tril_indices(3, 3), torch.triu_indices(2, 3, 1)
-x.shape[1:], x.size(-1), x.shape.numel(), x.dim(), x.element_size(), x.nbytes, len(x), f"{s:.2f} {k[0]}", torch.is_tensor(x), torch.broadcast_shapes((2, 1), (3,))
+[u.is_contiguous() for u in (x, x.T, x[1:], x[:, 1:], x[::2], c[0, 1:], c[..., 0], x[None].view(-1), v.expand(2, 4))], x.shape[1:], x.size(-1), x.shape.numel(), x.dim(), x.element_size(), x.nbytes, len(x), f"{s:.2f} {k[0]}", torch.is_tensor(x), torch.broadcast_shapes((2, 1), (3,))
 torch.linalg.solve(a, x), torch.linalg.solve(a, x[:, 0]), torch.linalg.solve(a.expand(2, 3, 3), c[..., 0]), torch.linalg.lstsq(x.T, y.T).solution
 torch.linalg.solve_triangular(a, x, upper=False), torch.linalg.solve_triangular(a, x.T, upper=True, left=False), x.cholesky_solve(torch.linalg.cholesky(a))
 torch.linalg.svd(x, full_matrices=False).S, torch.linalg.eigh(a).eigenvectors.abs(), torch.linalg.qr(x.T).R.abs(), torch.linalg.eigvals(a).sum(), torch.linalg.eig(a).eigenvalues.prod()
@@ -105,6 +105,7 @@ F.interpolate(image, scale_factor=2), F.interpolate(image, (4, 7)), F.interpolat
 F.scaled_dot_product_attention(c, c, c, is_causal=True), F.scaled_dot_product_attention(c, c, c, a, scale=0.3), nn.utils.rnn.pad_sequence([x, y[:1]], padding_value=-1)
 nn.Upsample(scale_factor=2)(image), nn.ZeroPad2d(1)(image), nn.ReflectionPad2d((1, 0, 2, 1))(image), nn.ReplicationPad1d(2)(c), nn.ConstantPad1d((1, 0), 2.0)(c), nn.PixelShuffle(2)(image)
 nn.CosineSimilarity(dim=0)(x, y), nn.PairwiseDistance()(x, y), nn.Softmin(1)(x), nn.Tanhshrink()(x), nn.Threshold(0, 2)(x), nn.InstanceNorm2d(4)(image), nn.InstanceNorm1d(3, affine=True)(c)
+seeded(nn.Transformer(4, 2, 1, 2, 8, 0.0, batch_first=True))(c, c, tgt_mask=nn.Transformer.generate_square_subsequent_mask(3)), nn.Transformer.generate_square_subsequent_mask(2)
 torch.func.grad(lambda u: (u * y).sin().sum())(x), torch.func.grad_and_value(lambda u, w: (u @ w).sum(), (0, 1))(x, v), torch.func.grad(lambda u: (u.sum(), u * 2), has_aux=True)(x)
 torch.func.vmap(torch.dot, (0, None))(x, v), torch.vmap(lambda u: u.max(0)[0] * v, 1, 1)(x), torch.func.jacrev(torch.sin)(v), torch.func.jacfwd(lambda u: x @ u.exp())(v), torch.func.hessian(lambda u: u.prod())(v)
 torch.func.jvp(torch.tanh, (x,), (y,)), torch.func.vjp(torch.tanh, x)[1](y), torch.func.grad(lambda u: u.abs().sum())(z), torch.func.vmap(torch.func.grad(lambda u: (u * v).exp().sum()))(x)

@@ -1,6 +1,8 @@
 """The dialect's tables against PyTorch itself: values, dtypes, gradients and errors."""
 
 import re
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import fgrad.compat.torch as dialect
 from fgrad.compat.torch._translation import FUNCTIONS
 from torch_dialect.expressions import EXPRESSIONS, MISTAKES
+from torch_dialect.record import seeded
 
 pytorch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -30,7 +33,8 @@ def operands(torch):
 def evaluate(expression, torch):
     given = operands(torch)
     modules = {"nn": torch.nn, "F": torch.nn.functional, "A": torch.autograd.functional}
-    return eval(expression, {"torch": torch, "np": np, **modules, **given}), given
+    helpers = {"np": np, "seeded": partial(seeded, torch)}
+    return eval(expression, {"torch": torch, **helpers, **modules, **given}), given
 
 
 def flat(value):
@@ -74,6 +78,28 @@ def test_mistakes_raise_the_same_class_of_error(expression):
     kind = next(k for k in (RuntimeError, IndexError, TypeError) if isinstance(expected.value, k))
     with pytest.raises(kind):
         evaluate(expression, dialect)
+
+
+def test_the_documented_conversion_of_a_pickle(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text()
+    monkeypatch.chdir(tmp_path)
+
+    def step(torch, checkpoint=None):
+        model = seeded(torch, torch.nn.Sequential(torch.nn.Linear(4, 2), torch.nn.BatchNorm1d(2)))
+        optimizer = torch.optim.Adam(model.parameters(), lr=0.1, weight_decay=0.1)
+        for part, state in zip((model, optimizer), checkpoint or ()):
+            part.load_state_dict(state)
+        model(operands(torch)["x"]).exp().sum().backward()
+        optimizer.step()
+        return model.state_dict(), optimizer.state_dict()
+
+    pytorch.save(step(pytorch), "model.pt")
+    with pytest.raises(ValueError, match="pickle"):
+        dialect.load("model.pt")
+    exec(re.search(r"```py\n(.*?)```", manual, re.DOTALL)[1], {})
+    found, _ = step(dialect, dialect.load("converted.pt"))
+    for name, expected in step(pytorch, pytorch.load("model.pt"))[0].items():
+        np.testing.assert_allclose(found[name].numpy(), expected.numpy(), rtol=1e-4, strict=True)
 
 
 def test_every_function_is_pytorchs_and_is_compared():

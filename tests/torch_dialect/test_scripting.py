@@ -80,6 +80,20 @@ class TestTensors:
         x.diagonal().sub_(2)
         assert x.tolist() == [[-2, 0, 1, 1], [5, -2, 1, 1]]
 
+    def test_only_a_contiguous_tensor_aliases_its_reshape(self):
+        x = torch.zeros(2, 2, 2)
+        copies = (
+            x.mT.contiguous(),
+            x[:, 0].reshape(-1),
+            x.mT.flatten(),
+            x[0].expand(2, 2, 2).contiguous(),
+        )
+        for each in copies:
+            each.add_(1)
+        assert not x.any()
+        x[1].contiguous().reshape(4)[1:].flatten().add_(1)
+        assert x.view(-1).tolist() == [0, 0, 0, 0, 0, 1, 1, 1]
+
     def test_out_takes_the_shape_of_the_result(self):
         values, indices = torch.empty(0), torch.empty(0, dtype=torch.long)
         torch.max(torch.tensor([[1.0, 4], [3, 2]]), 1, out=(values, indices))
@@ -314,7 +328,7 @@ class TestCompile:
 
         x = torch.ones(2)
         assert [scaled(x, f, n).item() for f, n in [(1.5, 1), (2.5, 1), (2.5, 2)]] == [3, 5, 10]
-        assert traces == [1, 2]
+        assert traces == [1, 2] and scaled(x.sum()[None], 0.5, 1).dtype is torch.float32
         assert repr(scaled(x, 1.5, 1, mode="mean")) == "tensor(3.)"
 
     def test_each_call_draws_afresh(self):

@@ -19,8 +19,8 @@ def _resized(x: Any, axis: int, count: int, step: float, mode: str, align_corner
     last, places = x.shape[axis] - 1, np.arange(count)
     if mode not in _LINEAR_MODES:
         # In single precision, so that a source on a boundary falls on the side that PyTorch's does.
-        sources = np.float32(places + 0.5 * (mode == "nearest-exact")) * np.float32(step)
-        return fnp.take(x, np.minimum(sources.astype(int), last), axis)
+        nearest = np.float32(places + 0.5 * (mode == "nearest-exact")) * np.float32(step)
+        return fnp.take(x, np.minimum(nearest.astype(int), last), axis)
     sources = places * last / max(count - 1, 1) if align_corners else (places + 0.5) * step - 0.5
     lower, fraction = np.divmod(np.clip(sources, 0, last), 1)
     before, after = (fnp.take(x, np.minimum(lower + n, last).astype(int), axis) for n in (0, 1))

@@ -19,6 +19,7 @@ from fgrad.compat.torch import (
     linalg,
     nn,
     optim,
+    random,
     special,
     utils,
     version,
@@ -40,6 +41,7 @@ from fgrad.compat.torch._settings import SETTINGS as _SETTINGS
 from fgrad.compat.torch._tensor import Tensor
 from fgrad.compat.torch._translation import set_default_dtype
 from fgrad.compat.torch.func import vmap
+from fgrad.compat.torch.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 from fgrad.compat.torch.serialization import load, save
 from fgrad.facade.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 
@@ -60,9 +62,10 @@ newaxis = None
 
 __all__ = [
     "Generator", "Size", "Tensor", "accelerator", "autograd", "backends", "can_cast", "compile",
-    "cuda", "device", "dtype", "enable_grad", "fft", "finfo", "func", "get_default_dtype", "iinfo",
-    "is_grad_enabled", "layout", "linalg", "load", "memory_format", "nn", "no_grad", "optim",
-    "promote_types", "save", "set_default_dtype", "set_grad_enabled", "set_printoptions", "special",
+    "cuda", "device", "dtype", "enable_grad", "fft", "finfo", "func", "get_default_dtype",
+    "get_rng_state", "iinfo", "initial_seed", "is_grad_enabled", "layout", "linalg", "load",
+    "manual_seed", "memory_format", "nn", "no_grad", "optim", "promote_types", "random", "save",
+    "seed", "set_default_dtype", "set_grad_enabled", "set_printoptions", "set_rng_state", "special",
     "utils", "version", "vmap",
 ]  # fmt: skip
 __all__ += _TABLES

@@ -7,7 +7,6 @@ from typing import Any
 import fgrad
 from fgrad.compat.torch._dtypes import DEFAULTS
 from fgrad.compat.torch._tensor import Tensor
-from fgrad.compat.torch.func import taking_tensors
 from fgrad.compat.torch.nn.modules import Module
 from fgrad.core import tree
 from fgrad.transforms.wrapper import Wrapper
@@ -40,9 +39,8 @@ class _Compiled(Wrapper):
         names = tuple(name for name, x in kwargs.items() if _is_static(x)) if kwargs else ()
         key = numbers, names, DEFAULTS.floating
         if key not in self._versions:
-            traceable = taking_tensors(self.__wrapped__)
             self._versions[key] = fgrad.jit(
-                traceable, static_argnums=numbers, static_argnames=names
+                self.__wrapped__, static_argnums=numbers, static_argnames=names
             )
         return self._versions[key](*args, **kwargs)
 

@@ -73,22 +73,22 @@ def shape_of(given: tuple[Any, ...], size: Any) -> tuple[int, ...]:
 
 
 @factory
-def tensor(data: Any, *, dtype: DType | None) -> Array:
+def tensor(data: Any, *, dtype: DType | None) -> Any:
     return data_array(data, dtype)
 
 
 @factory
-def zeros(*shape: Any, size: Any = None, dtype: DType | None) -> Array:
+def zeros(*shape: Any, size: Any = None, dtype: DType | None) -> Any:
     return fnp.zeros(shape_of(shape, size), dtype or DEFAULTS.floating)
 
 
 @factory
-def ones(*shape: Any, size: Any = None, dtype: DType | None) -> Array:
+def ones(*shape: Any, size: Any = None, dtype: DType | None) -> Any:
     return fnp.ones(shape_of(shape, size), dtype or DEFAULTS.floating)
 
 
 @factory
-def full(size: Any, fill_value: Any, *, dtype: DType | None) -> Array:
+def full(size: Any, fill_value: Any, *, dtype: DType | None) -> Any:
     return fnp.full(size, data_array(fill_value, dtype))
 
 
@@ -104,35 +104,35 @@ def _number(x: Any) -> Any:
 
 
 @factory
-def _arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: DType | None) -> Array:
+def _arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: DType | None) -> Any:
     bounds = [_number(x) for x in ((0, start, step) if end is None else (start, end, step))]
     is_whole = all(isinstance(x, int) for x in bounds)
     return fnp.astype(fnp.arange(*bounds), dtype or (INT64 if is_whole else DEFAULTS.floating))
 
 
 @factory
-def _linspace(start: Any, end: Any, steps: int, *, dtype: DType | None) -> Array:
+def _linspace(start: Any, end: Any, steps: int, *, dtype: DType | None) -> Any:
     return fnp.astype(fnp.linspace(_number(start), _number(end), steps), dtype or DEFAULTS.floating)
 
 
 @factory
-def _logspace(start: Any, end: Any, steps: int, base: float = 10, *, dtype: DType | None) -> Array:
+def _logspace(start: Any, end: Any, steps: int, base: float = 10, *, dtype: DType | None) -> Any:
     values = fnp.logspace(_number(start), _number(end), steps, base=base)
     return fnp.astype(values, dtype or DEFAULTS.floating)
 
 
 @factory
-def _eye(n: int, m: int | None = None, *, dtype: DType | None) -> Array:
+def _eye(n: int, m: int | None = None, *, dtype: DType | None) -> Any:
     return fnp.eye(n, m, dtype=dtype or DEFAULTS.floating)
 
 
 @factory
-def _tril_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None) -> Array:
+def _tril_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None) -> Any:
     return fnp.asarray(np.tril_indices(row, offset, col), dtype or INT64)
 
 
 @factory
-def _triu_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None) -> Array:
+def _triu_indices(row: int, col: int, offset: int = 0, *, dtype: DType | None) -> Any:
     return fnp.asarray(np.triu_indices(row, offset, col), dtype or INT64)
 
 

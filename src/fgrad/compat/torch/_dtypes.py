@@ -96,20 +96,20 @@ def common_dtype(*types: ArrayType) -> DType:
         rank = 0 if each.weak else 2 if each.ndim else 1
         ranks[rank].append(scalar_dtype(each.dtype.kind) if each.weak else each.dtype)
     result, *higher = [functools.reduce(promote, rank) for rank in ranks if rank]
-    for each in higher:
-        if _KINDS[result.kind] <= _KINDS[each.kind]:
-            result = each
-        elif each.kind == "f":
-            result = _complex(each)
+    for stronger in higher:
+        if _KINDS[result.kind] <= _KINDS[stronger.kind]:
+            result = stronger
+        elif stronger.kind == "f":
+            result = _complex(stronger)
     return result
 
 
-def promoted(*arrays: Array) -> list[Array]:
+def promoted(*arrays: Array) -> Any:
     common = common_dtype(*[x.type for x in arrays])
     return [_strong(x, common) for x in arrays]
 
 
-def floating(*arrays: Array) -> list[Array]:
+def floating(*arrays: Array) -> Any:
     """Like `promoted`, for functions that take integers to the default floating dtype."""
     common = common_dtype(*[x.type for x in arrays])
     return [_strong(x, common if common.kind in "fc" else DEFAULTS.floating) for x in arrays]

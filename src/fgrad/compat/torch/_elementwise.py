@@ -70,20 +70,20 @@ export(translate(unary(fnp.imag, promoted), "imag"), "imag", method=False)
 plus, minus = binary(fnp.add, promoted), binary(fnp.subtract, promoted)
 
 
-def _scaled(x: Array, factor: Array | None) -> Any:
+def scaled(x: Array, factor: Array | None) -> Any:
     return x if factor is None else fnp.multiply(*promoted(x, factor))
 
 
 @shared()
 def _add(input: Array, other: Array, *, alpha: Array | None = None) -> Any:
     input, other = promoted(input, other)
-    return plus(input, _scaled(other, alpha))
+    return plus(input, scaled(other, alpha))
 
 
 @shared("sub", "subtract")
 def _sub(input: Array, other: Array, *, alpha: Array | None = None) -> Any:
     input, other = promoted(input, other)
-    return minus(input, _scaled(other, alpha))
+    return minus(input, scaled(other, alpha))
 
 
 @shared("div", "divide")
@@ -100,12 +100,12 @@ def _div(input: Array, other: Array, *, rounding_mode: str | None = None) -> Any
 
 @shared()
 def _addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Array | None = None) -> Any:
-    return plus(input, _scaled(_scaled(tensor1, value), tensor2))
+    return plus(input, scaled(scaled(tensor1, value), tensor2))
 
 
 @shared()
 def _addcdiv(input: Array, tensor1: Array, tensor2: Array, *, value: Array | None = None) -> Any:
-    return plus(input, fnp.divide(*floating(_scaled(tensor1, value), tensor2)))
+    return plus(input, fnp.divide(*floating(scaled(tensor1, value), tensor2)))
 
 
 @shared()

@@ -17,7 +17,6 @@ from fgrad.compat.torch._translation import (
     traced_as,
     with_each_default,
 )
-from fgrad.facade.modes import is_grad_enabled
 from fgrad.facade.operations import binary_method, unary_method
 
 # Each operator's name in Python, its name in `grad_fn`, and its body.
@@ -53,14 +52,7 @@ _ABSENT = """apply_ as_strided bfloat16 cummax cummin data_ptr histc index_put i
 
 
 def in_place(function: Function) -> Function:
-    def method(input: Any, *args: Any, **options: Any) -> Any:
-        # The backward pass may keep the input, which must not be the memory that is overwritten.
-        before = Tensor.wrap(input) if is_grad_enabled() else input
-        return write(
-            input, function(before, *[before if x is input else x for x in args], **options)
-        )
-
-    return method
+    return lambda input, *args, **options: write(input, function(input, *args, **options))
 
 
 def _reshaping_in_place(function: Function) -> Function:
@@ -73,7 +65,11 @@ def _reshaping_in_place(function: Function) -> Function:
 
 
 def _attach_operators() -> None:
-    members = {"pow": power, "rpow": lambda self, base: power(base, self), "ipow": in_place(power)}
+    members: dict[str, Function] = {
+        "pow": power,
+        "rpow": lambda self, base: power(base, self),
+        "ipow": in_place(power),
+    }
     for operator, (name, body) in _ARITHMETIC.items():
         traced = traced_as(name, body)
         members[operator] = binary_method(traced)
@@ -132,7 +128,6 @@ def attach() -> None:
         "cpu": lambda self: self,
         "pin_memory": lambda self: self,
         "cuda": lambda self, *args, **options: no_accelerator(),
-        "is_contiguous": lambda self, memory_format=None: True,
         "new": lambda self, *data: Tensor.wrap(legacy_array(data, self.array_type.dtype)),
         "view": _view,
         "view_as": lambda self, other: _shapes.view(self, other.shape),

@@ -4,12 +4,13 @@ from typing import Any
 
 import fgrad.numpy as fnp
 from fgrad.compat.torch._dtypes import promoted
+from fgrad.compat.torch._elementwise import scaled
 from fgrad.compat.torch._translation import Function, shared
 from fgrad.core.array import Array
 from fgrad.core.errors import located
 
 
-def _alike(*arrays: Array) -> tuple[Array, ...]:
+def _alike(*arrays: Array) -> Any:
     if len({x.dtype for x in arrays}) > 1:
         listed = " and ".join(str(x.dtype) for x in arrays)
         problem = f"a product's operands must have the same dtype, not {listed}."
@@ -29,9 +30,17 @@ def _product(name: str, compute: Function, *ranks: int) -> Function:
 
 
 def _added(product: Function) -> Function:
-    def body(input: Array, mat1: Array, mat2: Array, *, beta: Array = 1, alpha: Array = 1) -> Any:
+    def body(
+        input: Array,
+        mat1: Array,
+        mat2: Array,
+        *,
+        beta: Array | None = None,
+        alpha: Array | None = None,
+    ) -> Any:
         """With a `beta` of 0, not even a NaN in `input` counts."""
-        return fnp.where(beta == 0, 0, beta * input) + alpha * product(mat1, mat2)
+        start = input if beta is None else fnp.where(beta == 0, 0, scaled(input, beta))
+        return start + scaled(product(mat1, mat2), alpha)
 
     return body
 

@@ -19,11 +19,20 @@ def _reshaped(input: Array, *shape: int) -> Any:
     return fnp.reshape(input, shape)
 
 
-reshape = shared("reshape", view=True)(_reshaped)
+def _view_or_copy(body: Function, name: str) -> Function:
+    """Export a function that aliases a contiguous tensor, and copies any other."""
+    viewing, copying = translate(body, name, view=True), translate(body, name)
+
+    def function(input: Any, *args: Any, **options: Any) -> Any:
+        return (viewing if input.is_contiguous() else copying)(input, *args, **options)
+
+    return export(function, name)
+
+
+reshape = _view_or_copy(_reshaped, "reshape")
 view = translate(_reshaped, "view", view=True)
 
 
-@shared(view=True)
 def _flatten(input: Array, start_dim: int = 0, end_dim: int = -1) -> Any:
     first, last = (axis_number(dim, input.ndim or 1) for dim in (start_dim, end_dim))
     if first > last:
@@ -32,6 +41,9 @@ def _flatten(input: Array, start_dim: int = 0, end_dim: int = -1) -> Any:
     return fnp.reshape(
         input, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
     )
+
+
+_view_or_copy(_flatten, "flatten")
 
 
 @shared(view=True)
@@ -129,7 +141,7 @@ def _between(input: Any, dim: int, bounds: Any) -> tuple[Any, ...]:
 
 
 @export
-def split(tensor: Any, split_size_or_sections: Any, dim: int = 0) -> tuple[Any, ...]:
+def split(tensor: Any, split_size_or_sections: Any, dim: int = 0) -> Any:
     extent, sizes = tensor.shape[dim], split_size_or_sections
     if not isinstance(sizes, Sequence) and (sizes > 0 or not extent):
         return _between(tensor, dim, [*range(0, extent or 1, sizes or 1), extent])
@@ -139,7 +151,7 @@ def split(tensor: Any, split_size_or_sections: Any, dim: int = 0) -> tuple[Any, 
 
 
 @export
-def chunk(input: Any, chunks: int, dim: int = 0) -> tuple[Any, ...]:
+def chunk(input: Any, chunks: int, dim: int = 0) -> Any:
     return split(input, -(-input.shape[dim] // chunks), dim)
 
 

@@ -1,12 +1,13 @@
 """`Tensor`: a facade variable with PyTorch's face. `_methods` attaches the rest of that face."""
 
 import functools
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fgrad.compat.torch._devices import CPU, Size, layout, require_cpu
 from fgrad.compat.torch._dtypes import BY_NUMPY, DEFAULTS, can_cast, promote, scalar_dtype
+from fgrad.compat.torch._layout import keeps_order
 from fgrad.compat.torch._printing import tensor_text
 from fgrad.compat.torch._refusals import unsupported
 from fgrad.core import tree
@@ -108,9 +109,11 @@ class Tensor(BaseVariable):
     def is_complex(self) -> bool:
         return self.array_type.dtype.kind == "c"
 
-    def contiguous(self, memory_format: Any = None) -> Self:
-        """The tensor itself: any tensor can be viewed in any shape."""
-        return self
+    def is_contiguous(self, memory_format: Any = None) -> bool:
+        return keeps_order(self._steps) or self.numel() < 2
+
+    def contiguous(self, memory_format: Any = None) -> Any:
+        return self if self.is_contiguous() else self.clone()
 
     ndimension, nelement = dim, numel
 
@@ -240,7 +243,7 @@ def data_array(data: Any, dtype: DType | None) -> Array:
     return asarray(data, dtype)
 
 
-def legacy_array(arguments: tuple[Any, ...], dtype: DType) -> Array:
+def legacy_array(arguments: tuple[Any, ...], dtype: DType) -> Any:
     """What `FloatTensor(2, 3)` or `FloatTensor([2, 3])` holds."""
     if len(arguments) != 1 or isinstance(arguments[0], (int, np.integer)):
         return zeros(arguments or 0, dtype)

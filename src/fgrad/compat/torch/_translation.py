@@ -111,9 +111,10 @@ def _has_static_part(parameter: inspect.Parameter) -> bool:
 def _unpacked(body: Function, parameters: Sequence[inspect.Parameter], *flat: Any) -> Any:
     boundary = len(flat) - sum(map(_has_static_part, parameters))
     operands, static = iter(flat[:boundary]), iter(flat[boundary:])
-    args, kwargs = [], {}
+    args: list[Any] = []
+    kwargs = {}
     for parameter in parameters:
-        value = next(static) if _has_static_part(parameter) else 1
+        value: Any = next(static) if _has_static_part(parameter) else 1
         if _is_operand(parameter):
             taken = list(itertools.islice(operands, value))
             value = taken if _is_many(parameter) else taken[0] if taken else None
@@ -126,7 +127,7 @@ def _unpacked(body: Function, parameters: Sequence[inspect.Parameter], *flat: An
 
 def _source(parameters: Sequence[inspect.Parameter], view: bool) -> str:
     """The text of the wrapper. Only the dialect's own parameter names go into it."""
-    header, extra, lines, operands, static = [], [], [], [], []
+    header, extra, lines, operands, static = (list[str]() for _ in range(5))
     for parameter in parameters:
         name, starred = parameter.name, parameter.kind is parameter.VAR_POSITIONAL
         default = "" if parameter.default is parameter.empty else f"=_defaults[{name!r}]"
@@ -213,5 +214,4 @@ def result_tuple(name: str, fields: str = "values indices") -> Any:
         return f"torch.return_types.{name}(\n{listed})"
 
     kind: Any = collections.namedtuple(name, fields)  # type: ignore[misc]
-    kind.__repr__ = text
-    return kind
+    return type(name, (kind,), {"__slots__": (), "__repr__": text})

@@ -23,7 +23,7 @@ def _call_with_tensors(func: Function, args: Any, kwargs: Any) -> Any:
     return func(*as_tensors(args), **(kwargs and as_tensors(kwargs)))
 
 
-def taking_tensors(func: Function) -> Function:
+def _taking_tensors(func: Function) -> Function:
     """`func` as fgrad's transforms can call it."""
     return Transformed(_call_with_tensors, func)
 
@@ -39,7 +39,7 @@ def _conjugated(value: Any) -> Any:
 
 def _jacobian(transform: Function) -> Function:
     def function(func: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
-        return Transformed(_call_lifted, transform(taking_tensors(func), argnums, has_aux=has_aux))
+        return Transformed(_call_lifted, transform(_taking_tensors(func), argnums, has_aux=has_aux))
 
     return function
 
@@ -48,7 +48,7 @@ jacrev, jacfwd, hessian = map(_jacobian, (fgrad.jacrev, fgrad.jacfwd, fgrad.hess
 
 
 def _grad_and_value(func: Function, args: Any, kwargs: Any, argnums: Any, has_aux: bool) -> Any:
-    both = fgrad.value_and_grad(taking_tensors(func), argnums, has_aux=has_aux)
+    both = fgrad.value_and_grad(_taking_tensors(func), argnums, has_aux=has_aux)
     value, gradient = _call_lifted(both, args, kwargs)
     return _conjugated(gradient), value
 
@@ -67,18 +67,18 @@ def grad(func: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
 
 
 def jvp(func: Function, primals: Any, tangents: Any, *, has_aux: bool = False) -> Any:
-    return _call_lifted(fgrad.jvp, (taking_tensors(func), primals, tangents), {"has_aux": has_aux})
+    return _call_lifted(fgrad.jvp, (_taking_tensors(func), primals, tangents), {"has_aux": has_aux})
 
 
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
-    arguments = (taking_tensors(func), *primals)
+    arguments = (_taking_tensors(func), *primals)
     outputs, pullback, *aux = _call_lifted(fgrad.vjp, arguments, {"has_aux": has_aux})
     return outputs, lambda v: _conjugated(_call_lifted(pullback, (_conjugated(v),), {})), *aux
 
 
 def _vmap(func: Function, args: Any, kwargs: Any, in_dims: Any, out_dims: Any, same: bool) -> Any:
     key = get_rng_state()
-    mapped = fgrad.vmap(taking_tensors(lambda *each: func(*each, **kwargs)), in_dims, out_dims)
+    mapped = fgrad.vmap(_taking_tensors(lambda *each: func(*each, **kwargs)), in_dims, out_dims)
     result = _call_lifted(mapped, args, {})
     if not same and get_rng_state() is not key:
         raise located(

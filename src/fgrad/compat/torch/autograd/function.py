@@ -67,7 +67,10 @@ class Function:
         # The graph keeps the saved tensors; the context must not, or they would outlive backward.
         saved, constants = context.saved_tensors, {id(x) for x in context._constants}
         context.saved_tensors = context._constants = ()
-        is_output = lambda x: _is_tensor(x) and x.array_type.inexact and id(x) not in constants
+
+        def is_output(x: Any) -> Any:
+            return _is_tensor(x) and x.array_type.inexact and id(x) not in constants
+
         outputs = list(filter(is_output, results))
         inputs, slots = list(map(_is_tensor, args)), [x is not None or None for x in saved]
         blanks = [

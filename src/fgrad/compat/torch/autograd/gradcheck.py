@@ -64,7 +64,7 @@ def gradcheck(
 ) -> bool:
     if not _tracked(inputs):
         raise located(ValueError, "gradcheck expects at least one input tensor to require grad.")
-    evaluate = lambda: _floating(func(*_listed(inputs)))
+    evaluate: Callable[[], Any] = lambda: _floating(func(*_listed(inputs)))
     unsupported("gradcheck", complex=any(x.is_complex() for x in _tracked(inputs) + evaluate()))
     for number, x in enumerate(_tracked(inputs)):
         found, expected = _analytical(evaluate(), x), _numerical(evaluate, x, eps)

@@ -43,7 +43,7 @@ class RandomSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         total = len(self.data_source)
         if self.replacement:
-            return iter(randint(total, (len(self),), generator=self.generator).tolist())
+            return map(int, randint(total, (len(self),), generator=self.generator).tolist())
         rounds = (randperm(total, generator=self.generator).tolist() for _ in itertools.count())
         return itertools.islice(itertools.chain.from_iterable(rounds), len(self))
 
@@ -73,7 +73,7 @@ class WeightedRandomSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         weights = np.asarray(self.weights, np.float64)
         drawn = multinomial(weights, self.num_samples, self.replacement, generator=self.generator)
-        return iter(drawn.tolist())
+        return map(int, drawn.tolist())
 
     def __len__(self) -> int:
         return self.num_samples
