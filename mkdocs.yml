@@ -15,3 +15,4 @@ nav:
   - Random numbers: random.md
   - Training neural networks: training.md
   - Checkpoints: checkpoints.md
+  - PyTorch scripts: pytorch.md
