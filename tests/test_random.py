@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -155,6 +156,16 @@ def test_the_stream_is_the_documented_hash():
     assert random.bits(KEY, (5,)).tolist() == [word(7, counter) for counter in range(5)]
     assert int(random.bits(KEY)) == word(7, 0)
     assert int(fgrad.jit(lambda key: random.bits(key, (300, 300))[299, 5])(KEY)) == word(7, 89_705)
+
+
+def test_the_stream_does_not_depend_on_the_shape_and_no_counters_are_kept():
+    stream = np.asarray(random.bits(KEY, (1_000_003,)))
+    tracemalloc.start()
+    for shape in ((60_000,), (300, 301), (333_333, 3), (2, 500_000), (999_999,)):
+        assert (random.bits(KEY, shape).ravel() == stream[: math.prod(shape)]).all()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 2e6  # A counter for each word would be 24 MB.
 
 
 def test_both_forms_of_key_agree():

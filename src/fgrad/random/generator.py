@@ -14,10 +14,10 @@ from fgrad.core.array import Array, with_weakness
 from fgrad.core.conversion import as_array
 from fgrad.core.errors import located
 from fgrad.core.operation import operation
-from fgrad.core.types import DType, Shape
+from fgrad.core.types import DType, Shape, array_type
 from fgrad.numpy.arguments import integers
 from fgrad.primitives.elementwise import convert
-from fgrad.primitives.shapes import reshape, stack
+from fgrad.primitives.shapes import reshape, slice_axis, stack
 
 UINT32, UINT64 = np.dtype("uint32"), np.dtype("uint64")
 
@@ -27,8 +27,9 @@ _ROUNDS = ((_GOLDEN, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31))
 # The streams of one key start this far apart. Samplers number theirs from zero.
 _STREAM_SPACING = 2**56
 _SUBKEY_STREAM, _SPLIT_STREAM, _FOLD_STREAM = 64, 128, 192
-# Past this many words, a cached program does not keep a counter for each.
-_MOST_COUNTERS = 1 << 16
+# Cached programs all share these, so that none keeps a counter for each word that it draws.
+_COUNTERS = np.arange(1 << 16, dtype=UINT64)
+_SHORTEST_ROW, _BLOCK = 32, 4096
 
 
 def _word_of(key: Array) -> Array:
@@ -70,15 +71,22 @@ def _hash(counter: Array, start: Array) -> Array:
     return x ^ (x >> np.uint64(32))
 
 
+def _counters(count: int) -> Array:
+    return Array(_COUNTERS[:count], array_type((count,), UINT64))
+
+
 def words(key: Array, shape: Shape, stream: int = 0) -> Array:
     """Random 64-bit words. The streams of a key are independent of each other."""
     start, size = _start(key, stream), math.prod(shape)
-    if len(shape) > 1 and size > _MOST_COUNTERS:
-        rows = np.arange(0, size, shape[-1], dtype=UINT64).reshape(*shape[:-1], 1)
-        return _hash(start + rows + np.arange(shape[-1], dtype=UINT64), start)
     if not shape:
         return _hash(start, start)
-    return reshape(_hash(start + np.arange(size, dtype=UINT64), start), shape)
+    if size <= _COUNTERS.size:
+        return reshape(_hash(start + _counters(size), start), shape)
+    # Rows of the result's own length need no reshaping, which suits the compiler.
+    width = shape[-1] if _SHORTEST_ROW <= shape[-1] <= _COUNTERS.size else _BLOCK
+    rows = np.arange(0, size, width, dtype=UINT64)[:, None]
+    flat = reshape(_hash(start + rows + _counters(width), start), (rows.size * width,))
+    return reshape(slice_axis(flat, 0, 0, size), shape)
 
 
 def subkey(key: Array, number: int) -> Array:
