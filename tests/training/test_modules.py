@@ -50,6 +50,8 @@ def test_wrong_assignments_are_refused():
         nn.Module.__new__(nn.Module).layer = model
     with pytest.raises(TypeError, match="return_indices"):
         nn.MaxPool2d(2, return_indices=True)
+    with pytest.raises(TypeError, match="positional"):
+        nn.CrossEntropyLoss(None, False)  # PyTorch's size_average, and not an ignore_index.
     with pytest.raises(RuntimeError, match="CPU"):
         nn.Linear(1, 1, device="cuda")
 

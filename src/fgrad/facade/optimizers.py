@@ -116,7 +116,7 @@ class Optimizer:
 
     @property
     def _layout(self) -> tuple[Any, ...]:
-        return tuple([(id(group), len(group["params"])) for group in self._groups])
+        return tuple([(id(g), id(g["params"]), len(g["params"])) for g in self._groups])
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         watch(self, "_layout")

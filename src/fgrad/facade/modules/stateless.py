@@ -4,6 +4,7 @@ Each class names its function, and its settings with their defaults in PyTorch's
 """
 
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -21,11 +22,17 @@ class _Configured(Module):
     function: ClassVar[Any]
     _signature: ClassVar[inspect.Signature]
     _passed: ClassVar[list[str]]
+    # PyTorch has arguments before these that fgrad lacks, so a position would mean another thing.
+    _named_from: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, of: Callable[..., Any] | None = None, **defaults: Any) -> None:
         if of is not None:
-            kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-            settings = [inspect.Parameter(k, kind, default=v) for k, v in defaults.items()]
+            kinds = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+            is_named = itertools.accumulate((k in cls._named_from for k in defaults), max)
+            settings = [
+                inspect.Parameter(name, kinds[named], default=default)
+                for (name, default), named in zip(defaults.items(), is_named)
+            ]
             cls.function, cls._signature = staticmethod(of), inspect.Signature(settings)
             cls._passed = [name for name in defaults if name != "inplace"]
             cls.__doc__ = cls.__doc__ or f"{cls.__name__}{cls._signature}\n\n{of.__doc__}"
@@ -51,7 +58,8 @@ class _Layer(_Configured):
         return elementwise(self.function, x, self.inplace, *self._settings())
 
     def extra_repr(self) -> str:
-        return self._describe(**dict.fromkeys(self._passed, ...), inplace=False)
+        shown = [f"{name}={value!r}" for name, value in zip(self._passed, self._settings())]
+        return ", ".join(shown + ["inplace=True"] * self.inplace)
 
 
 def _gelu(x: Array, approximate: str) -> Any:
@@ -124,6 +132,10 @@ class _Pool(_Layer):
         super()._remember(name, self.kernel_size if name == "stride" and value is None else value)
 
 
+class _MaxPool(_Pool):
+    _named_from = ("ceil_mode",)
+
+
 class _AveragePool(_Pool):
     def extra_repr(self) -> str:
         usual = {"ceil_mode": False, "count_include_pad": True, "divisor_override": None}
@@ -136,9 +148,9 @@ _AVERAGE = {**_WINDOW, "ceil_mode": False, "count_include_pad": True, "divisor_o
 
 
 # fmt: off
-class MaxPool1d(_Pool, of=pooling.max_pool1d, **_MAX): ...
-class MaxPool2d(_Pool, of=pooling.max_pool2d, **_MAX): ...
-class MaxPool3d(_Pool, of=pooling.max_pool3d, **_MAX): ...
+class MaxPool1d(_MaxPool, of=pooling.max_pool1d, **_MAX): ...
+class MaxPool2d(_MaxPool, of=pooling.max_pool2d, **_MAX): ...
+class MaxPool3d(_MaxPool, of=pooling.max_pool3d, **_MAX): ...
 class AvgPool1d(_AveragePool, of=pooling.avg_pool1d, **_AVERAGE): ...
 class AvgPool2d(_AveragePool, of=pooling.avg_pool2d, **_AVERAGE): ...
 class AvgPool3d(_AveragePool, of=pooling.avg_pool3d, **_AVERAGE): ...
@@ -159,6 +171,8 @@ def _with_keywords(*arguments: Any) -> Any:
 
 class _Loss(_Configured):
     """Weights are buffers, so they are saved and converted with the model."""
+
+    _named_from = ("ignore_index", "reduction")
 
     def _remember(self, name: str, value: Any) -> None:
         if name.endswith("weight"):
