@@ -8,6 +8,7 @@ markdown_extensions:
 nav:
   - Getting started: index.md
   - Transforms: transforms.md
+  - Variables: variables.md
   - Promises, errors and settings: errors.md
   - NumPy functions: numpy.md
   - Linear algebra: linalg.md

@@ -155,6 +155,24 @@ def test_arguments_are_changed_in_place():
         descend(w, w.detach())
 
 
+def test_variables_that_come_to_share_memory_are_noticed():
+    a, b = Variable(1.0), Variable(2.0)
+    bump = fgrad.jit(lambda: a.assign(a + 1) + b)
+    assert [bump().item() for _ in range(3)] == [4, 5, 6]
+    b.data = a
+    with pytest.raises(RuntimeError, match="alias"):
+        bump()
+
+
+def test_setting_data_inside_leaves_earlier_aliases_behind():
+    x, earlier = Parameter([1.0]), []
+    double = fgrad.jit(lambda: setattr(x, "data", x * 2))
+    for _ in range(4):
+        earlier.append(x.data)
+        double()
+    assert [each.item() for each in earlier] == [1, 2, 4, 8] and x.is_leaf and x.requires_grad
+
+
 def test_an_argument_that_is_also_closed_over():
     own, other = Variable(1.0), Variable(10.0)
 

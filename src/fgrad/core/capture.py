@@ -32,6 +32,10 @@ class Address(NamedTuple):
     argument: int | None = None
     part: Reader | None = None
 
+    @property
+    def is_fixed(self) -> bool:
+        return self.argument is None and self.part is None
+
     def find(self, leaves: Any) -> Any:
         whole = self.root if self.argument is None else leaves[self.argument]
         return whole if self.part is None else self.part(whole)
@@ -56,6 +60,7 @@ class Condition(NamedTuple):
     address: Address
     read: Reader
     value: Any
+    is_wiring: bool = False  # For a pinned owner, it cannot change unless `Memory.wiring` does.
 
 
 class Scope:
@@ -163,9 +168,11 @@ class Capture(Scope):
         self.types.append(like.type)
         return self.trace.new_input(like.type)
 
-    def require(self, name: str, address: Address, read: Reader, value: Any) -> None:
+    def require(
+        self, name: str, address: Address, read: Reader, value: Any, is_wiring: bool = False
+    ) -> None:
         self.touch()
-        self.conditions[object()] = Condition(name, address, read, value)
+        self.conditions[object()] = Condition(name, address, read, value, is_wiring)
 
     def changes(self) -> tuple[list[Address], list[tuple[Address, Change]]]:
         """End the capture: everything that was touched, and what happened to it."""

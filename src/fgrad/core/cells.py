@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from typing import Any
 
 from fgrad.core.array import Array
@@ -112,15 +112,20 @@ def live_item(mapping: Mapping[Any, Any], key: Any) -> Any:
     return capture.items[id(mapping), key]
 
 
-def _guard(owner: Any, key: Hashable, read: Reader, value: Any) -> None:
-    """Only the first read counts: a later one may see what the function itself has set."""
+def _guard(owner: Any, key: Hashable, read: Reader | None, value: Any) -> None:
+    """Only the first read counts: a later one may see what the function itself has set.
+
+    With no reader, `owner` is a mapping.
+    """
     capture = current_capture()
     if capture is not None:
         capture.touch()
         place = id(owner), key
         if place not in capture.conditions and place not in capture.assignments:
-            name = f"`{key}` of a {type(owner).__name__} changed"
-            capture.conditions[place] = Condition(name, weak_address(owner), read, value)
+            label = f"`{key}`" if isinstance(key, str) else "an item"
+            name = f"{label} of a {type(owner).__name__} changed"
+            address = weak_address(owner) if read else Address(key)
+            capture.conditions[place] = Condition(name, address, read or owner.get, value)
 
 
 def watch(owner: Any, name: str) -> Any:
@@ -133,7 +138,7 @@ def watch(owner: Any, name: str) -> Any:
 def watch_item(mapping: Mapping[Any, Any], key: Any) -> Any:
     """Like `watch`, for `mapping[key]`."""
     value = mapping[key]
-    _guard(mapping, key, methodcaller("get", key), value)
+    _guard(mapping, key, None, value)
     return value
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fgrad.core.array import Array, Trace
+from fgrad.core.memory import Memory
 from fgrad.core.types import ArrayType
 
 if TYPE_CHECKING:
@@ -48,6 +49,10 @@ class Stateful:
     def _footprint(self) -> Any:
         """The same object for any two that share memory."""
         return self
+
+    def _pin(self) -> Memory | None:
+        """Report changes of wiring from now on. Gives its memory, if it is simply all of that."""
+        return None
 
     def _is_tracked(self) -> bool:
         """Whether it carries derivatives that the transforms do not see."""

@@ -14,10 +14,11 @@ from fgrad.core.array import Array, Tracer
 from fgrad.core.capture import Scope, here
 from fgrad.core.conversion import as_array, type_of
 from fgrad.core.errors import located
+from fgrad.core.memory import Memory
 from fgrad.core.types import ArrayType, array_type
 from fgrad.facade import autograd, views
 from fgrad.facade.gradients import Differentiable
-from fgrad.facade.holder import Holder, Memory, contents, cut
+from fgrad.facade.holder import Holder, contents, cut
 from fgrad.facade.operations import lifted, run
 from fgrad.numpy import indexing
 from fgrad.numpy.arguments import operand
@@ -87,6 +88,7 @@ class BaseVariable(Differentiable):
     def detach_(self) -> Self:
         """Cut this variable from its graph. What was computed from it stays connected."""
         x = self._current()
+        x._rewire()
         x._value, x._node, x._cut = cut(x._value), None, True
         return self
 
@@ -103,9 +105,11 @@ class BaseVariable(Differentiable):
             problem = "data set to a variable that requires grad must be floating point or complex."
             raise located(RuntimeError, problem)
         if source._type is not x._type and x._node is not None and x._node is x._leaf:
+            x._rewire()
             x._leaf = x._node = None  # An earlier graph would bring it gradients of the old type.
             views.alias(source, x, silent=True).requires_grad = True
         elif source._memory is not x._memory or source._steps is not x._steps or not x._memory:
+            x._rewire()
             before = x._value
             views.alias(source, x, silent=True)
             x._value = before if isinstance(before, Tracer) and before.type is x._type else None

@@ -13,6 +13,7 @@ from fgrad.core.capture import PRESENT, Address, Capture, here
 from fgrad.core.conversion import contiguous
 from fgrad.core.errors import located
 from fgrad.core.graph import Node
+from fgrad.core.memory import Memory, rewire
 from fgrad.core.stateful import Change
 from fgrad.facade import views
 from fgrad.facade.history import GradFn, notes_of
@@ -31,10 +32,16 @@ class HookHandle:
 
     def __init__(self, node: Node, hook: Callable[[Any], Any]) -> None:
         self.notes, self.hook = notes_of(node), partial(hook)  # Distinct, if it is added twice.
-        self.notes.hooks += (self.hook,)
+        self.is_on_leaf = node.derivative is None
+        self._set((*self.notes.hooks, self.hook))
 
     def remove(self) -> None:
-        self.notes.hooks = tuple(hook for hook in self.notes.hooks if hook is not self.hook)
+        self._set(tuple(hook for hook in self.notes.hooks if hook is not self.hook))
+
+    def _set(self, hooks: tuple[Callable[[Any], Any], ...]) -> None:
+        self.notes.hooks = hooks
+        if self.is_on_leaf:
+            rewire()
 
     def __enter__(self) -> Self:
         return self
@@ -49,6 +56,7 @@ class Differentiable(Holder):
     _leaf: Node | None = None  # Kept while it is frozen, with its hooks.
     _origin: tuple[Capture, Address, Any]  # Of a stand-in.
     _first_grad: Any = _UNREAD
+    _first_memory: Memory
     _was_leaf = False
 
     _refresh = views.refresh
@@ -60,6 +68,8 @@ class Differentiable(Holder):
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
         x = self._current()
+        if (x._node is not None) != bool(wanted):
+            x._rewire()
         if x._node is not None and x._node.derivative is not None:
             if not wanted:
                 problem = "you can only change requires_grad flags of leaf variables."
@@ -188,15 +198,26 @@ class Differentiable(Holder):
     def _settle(self) -> None:
         if not isinstance(self._fetch(), Tracer) and not (self._memory and self._memory.shared):
             self._value = contiguous(Array(self._value, self._type)).value
+            if self._memory is not None and self._steps is None:
+                self._memory.value = self._value
 
     def _footprint(self) -> Any:
         return self._memory or id(self)
 
+    def _pin(self) -> Memory | None:
+        memory = self._own_memory()
+        memory.pinned = True
+        if memory.shared or self._steps is not None or isinstance(memory.value, Tracer):
+            return None
+        self._value, self._seen = None, -1  # Or else it would keep the old value alive.
+        return memory
+
     def _stand_in(self, value: Array, capture: Capture, address: Address) -> Self:
         twin, tracking = self._make(value, self._type), self._tracking()
-        capture.require(
-            "`requires_grad` or a hook changed", address, type(self)._tracking, tracking
-        )
+        name, read = "`requires_grad` or a hook changed", type(self)._tracking
+        # A view may join a graph when something is written to its base.
+        capture.require(name, address, read, tracking, is_wiring=self._base is None)
+        twin._first_memory = twin._own_memory()
         twin._grad, twin._origin = _UNREAD, (capture, address, self)
         if tracking is _COMPUTED:
             twin._node = Node(None, None, ())
@@ -210,40 +231,36 @@ class Differentiable(Holder):
         if value is None:
             yield Change(partial(Differentiable._restart, is_leaf=is_leaf), self._payload())
         else:
-            if self._memory is None or self._memory.value is not value or self._steps:
+            first, is_recorded = self._first_memory, self._node is not None and not self.is_leaf
+            is_moved = self._memory is not first or self._steps is not None
+            if first.version:
                 # Not `_payload()`, which would go on to tie the new value to the old graph.
-                new = views.from_memory(self) if self._memory else self._value
-                is_recorded = self._node is not None and self._node.derivative is not None
-                written = self if is_recorded else wrapped(new, self._type)
-                yield Change(Differentiable._store, written, writes_memory=True)
+                new = self if is_recorded and not is_moved else wrapped(first.value, first.type)
+                yield Change(Differentiable._store, new, writes_memory=True)
+            if is_moved:
+                yield Change(Differentiable._become, self._payload())
             if self._node is None if self._was_leaf else is_leaf:
                 yield Change(partial(_set_requires_grad, is_leaf))
         if self._grad is not _UNREAD and self._grad is not self._first_grad:
             yield Change(Differentiable._put_grad, self._grad)
 
     def _store(self, new: Any) -> None:
-        memory = self._memory
-        if type(new) is not Array:
+        if type(new) is Array:
+            views.overwrite(self, new.value)
+        else:
             with set_grad_enabled(isinstance(new, Holder) and new._is_tracked()):
                 views.assign(self, new)
-        elif new.type is not self._type:
-            self._become(new)
-        elif memory is None:
-            self._value = new.value
-        elif self._steps is None and not memory.shared:
-            self._value = memory.value = new.value
-            self._seen = memory.version = memory.stamp = memory.version + 1
-        else:
-            views.overwrite(self, new.value)
 
     def _become(self, new: Array) -> None:
+        self._rewire()
         self._hold(*contents(new)[:2])
         self._steps, self._base, self._seen = None, None, 0
 
     def _restart(self, new: Array, is_leaf: bool) -> None:
         self._become(new)
         self._born, self._grad, self._node = None, None, self._leaf if is_leaf else None
-        vars(self).pop("_origin", None)
+        for name in ("_origin", "_first_grad", "_first_memory"):
+            vars(self).pop(name, None)
 
     def _reviver(self) -> Callable[[Array], Any]:
         return self.result_class.wrap  # type: ignore[no-any-return]

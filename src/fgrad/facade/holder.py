@@ -11,6 +11,7 @@ from fgrad.core.array import Array, Tracer, with_weakness
 from fgrad.core.capture import current_capture
 from fgrad.core.conversion import snapshot
 from fgrad.core.graph import Node
+from fgrad.core.memory import Memory
 from fgrad.core.stateful import Stateful
 from fgrad.core.tracing import STATE
 from fgrad.core.types import ArrayType
@@ -20,27 +21,6 @@ from fgrad.transforms.cotangents import bare, wrapped
 # How a view is taken from its memory: the earlier steps, a function and its static arguments.
 # For indexing there is no function, and the key stands in place of the arguments.
 Step = tuple[Any, Callable[..., Any] | None, Any]
-
-
-class Memory:
-    """What aliases share. A write rebinds `value`, unless nothing else can see the old one.
-
-    `value` is a NumPy value or a tracer. If `shared`, NumPy code may write to it at any time.
-    A variable that last saw the version `stamp` can be used as it is, so for traced and shared
-    values, which need care, the stamp is None.
-    """
-
-    __slots__ = ("notes", "shared", "stamp", "type", "value", "version")
-
-    def __init__(self, value: Any, type: ArrayType, shared: bool = False) -> None:
-        self.value, self.type, self.shared, self.version = value, type, shared, 0
-        self.stamp = None if shared or isinstance(value, Tracer) else 0
-        self.notes: Any = None  # Those of the node from which an alias was detached.
-
-    def rebind(self, value: Any) -> None:
-        self.value = value
-        self.version += 1
-        self.stamp = None if self.shared or isinstance(value, Tracer) else self.version
 
 
 class Holder(Stateful):
@@ -103,6 +83,11 @@ class Holder(Stateful):
         if self._memory is None:
             self._memory, self._seen = Memory(self._value, self._type), 0
         return self._memory
+
+    def _rewire(self) -> None:
+        """To be called before a change to anything but the value."""
+        if self._memory is not None:
+            self._memory.rewire()
 
     def _is_live(self) -> bool:
         """Whether `_value` is part of a buffer that NumPy code may write to."""

@@ -18,11 +18,12 @@ from fgrad.core.capture import here
 from fgrad.core.conversion import as_array, borrow
 from fgrad.core.errors import TracedValueError, located
 from fgrad.core.graph import Node, countdown
+from fgrad.core.memory import Memory
 from fgrad.core.operation import apply
 from fgrad.core.tracing import STATE
 from fgrad.core.types import ArrayType
 from fgrad.facade.history import notes_of
-from fgrad.facade.holder import COPIED_BYTES, Holder, Memory, Step, contents, cut
+from fgrad.facade.holder import COPIED_BYTES, Holder, Step, contents, cut
 from fgrad.facade.modes import MODE, enable_grad, is_grad_enabled
 from fgrad.facade.operations import run
 from fgrad.numpy import indexing
@@ -246,6 +247,7 @@ def _write_recorded(base: Holder, steps: list[Step], new: Any) -> None:
             notes.keepers = tuple(keeper for keeper in notes.keepers if keeper() is not base)
             notes_of(node).keepers += moving
     assert base._memory is not None
+    base._rewire()
     base._value, base._node, base._seen = value, node, base._memory.version
 
 
@@ -255,6 +257,11 @@ def overwrite(x: Holder, value: Any) -> None:
     if memory.shared and isinstance(value, Tracer):
         problem = "a traced value cannot be written into memory that a NumPy array shares."
         raise located(TracedValueError, problem, "Write into a clone() instead.")
+    if x._steps is None and not memory.shared:
+        memory.rebind(value)
+        if memory.stamp is not None:
+            x._value, x._seen = value, memory.version
+        return
     steps = _steps_after(None, x._steps) or []
     if steps and _write_in_place(x, memory, steps, value):
         return
@@ -262,8 +269,6 @@ def overwrite(x: Holder, value: Any) -> None:
     if memory.shared:
         memory.value[...], whole = whole, memory.value
     memory.rebind(whole)
-    if not steps and memory.stamp is not None:
-        x._value, x._seen = whole, memory.version
 
 
 def _write_in_place(x: Holder, memory: Memory, steps: Sequence[Step], value: Any) -> bool:
@@ -288,6 +293,7 @@ def share(x: Holder) -> np.ndarray[Any, Any]:
     """A NumPy array that aliases `x`."""
     memory = x._own_memory()
     if not memory.shared:
+        memory.rewire()
         memory.shared = True
         memory.rebind(np.array(memory.value, order="C"))
     return _numpy_view(memory.value[...], _steps_after(None, x._steps) or ())

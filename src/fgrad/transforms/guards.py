@@ -29,7 +29,9 @@ class Guard(NamedTuple):
 def is_same(now: Any, before: Any) -> bool:
     if type(now) is tuple is type(before):
         return len(now) == len(before) and all(map(is_same, now, before))
-    return now is before or (type(now) in _PLAIN_VALUES and exact_key(now) == exact_key(before))
+    if now is before or type(now) is not type(before) or type(now) not in _PLAIN_VALUES:
+        return now is before
+    return bool(now == before if type(now) is int else exact_key(now) == exact_key(before))
 
 
 class _Names(NamedTuple):

@@ -29,6 +29,7 @@ from fgrad.transforms.dispatch import MISS, Dispatcher, make_dispatcher
 from fgrad.transforms.guards import Guard, rebinding_guards
 from fgrad.transforms.signatures import Call, Place, Signature, is_array
 from fgrad.transforms.state import Plan, stage_with_state
+from fgrad.transforms.state_entry import StateEntry
 from fgrad.transforms.wrapper import Transformed, Wrapper
 
 Parameters = ParamSpec("Parameters")
@@ -85,7 +86,11 @@ class _Traced:
         return self.plan.finish(call(self.program, operands), leaves)
 
     def entry(self) -> Function:
-        return self.record if self.plan.is_differentiable else self.plan.entry(self.compiled)
+        if self.plan.is_differentiable:
+            return self.record
+        if self.plan.is_pure and not any(self.plan.revivers):
+            return self.compiled
+        return StateEntry(self.plan, self.compiled).call
 
 
 class Jitted(Wrapper):

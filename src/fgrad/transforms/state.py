@@ -7,7 +7,7 @@ changes. A plan checks the conditions, fetches the inputs, and repeats the chang
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from operator import attrgetter, methodcaller
 from typing import Any
 
 from fgrad.core import tree
@@ -19,7 +19,6 @@ from fgrad.core.staging import Staged, StagingTrace, stage
 from fgrad.core.stateful import Change, Stateful
 from fgrad.core.tracing import STATE
 from fgrad.core.types import ArrayType
-from fgrad.transforms.dispatch import Writer
 from fgrad.transforms.guards import is_same
 
 Function = Callable[..., Any]
@@ -79,12 +78,29 @@ class Plan:
     def failed(self, leaves: Sequence[Any]) -> str | None:
         """Why the program does not fit this call, if it does not."""
         for condition in self.conditions:
-            if not _holds(condition, leaves):
+            if not holds(condition, leaves):
                 return condition.name
-        return None if self.is_apart(*leaves) else "two of its variables now share memory"
+        return None if self.is_apart(leaves) else "two of its variables now share memory"
+
+    def rivals(self) -> list[tuple[Function, list[Address], list[Address]]]:
+        """Keys that must tell apart what is changed, from each other and from what is not."""
+        found = []
+        for key, counts in ((_footprint, attrgetter("writes_memory")), (id, bool)):
+            chosen = {id(address) for address, change in self.changes if counts(change)}
+            changed = [address for address in self.touched if id(address) in chosen]
+            found.append((key, changed, [a for a in self.touched if id(a) not in chosen]))
+        return found
+
+    def is_apart(self, leaves: Sequence[Any]) -> bool:
+        """Whether nothing that the function changes is reached in two ways."""
+        for key, changed, others in self.rivals():
+            keys = {key(address.find(leaves)) for address in changed}
+            if len(keys) < len(changed) or any(key(a.find(leaves)) in keys for a in others):
+                return False
+        return True
 
     def check_apart(self, leaves: Sequence[Any]) -> None:
-        if not self.is_apart(*leaves):
+        if not self.is_apart(leaves):
             raise located(
                 RuntimeError,
                 "a compiled function changes a variable that it also reaches through an alias.",
@@ -115,54 +131,16 @@ class Plan:
             )
         return results
 
-    # The rest is the same again as generated code, for calls on known values.
 
-    def _writer(self) -> _OwnerWriter:
-        return _OwnerWriter(len(self.kinds))
+_footprint = methodcaller("_footprint")
 
-    def _write_apart(self, writer: _OwnerWriter) -> None:
-        written = {id(a) for a, change in self.changes if change.writes_memory}
-        changed = {id(a) for a, _ in self.changes} if any(self.kinds) else set()
-        for chosen, key in ((written, "{}._footprint()"), (changed, "id({})")):
-            own = [key.format(writer.owner(a)) for a in self.touched if id(a) in chosen]
-            others = [key.format(writer.owner(a)) for a in self.touched if id(a) not in chosen]
-            if own:
-                writer.lines.append(f"own = {{{', '.join(own)}}}")
-                writer.miss_if(
-                    f"len(own) < {len(own)} or not own.isdisjoint([{', '.join(others)}])"
-                )
 
-    @cached_property
-    def is_apart(self) -> Function:
-        """Whether nothing that the function changes is reached in two ways."""
-        writer = self._writer()
-        self._write_apart(writer)
-        return writer.dispatcher(writer.leaves, "True", miss=False)
-
-    def entry(self, compiled: Function) -> Function:
-        """Wrap the compiled code. Like it, the result gives None for a call that does not fit."""
-        if self.is_pure and not any(self.revivers):
-            return compiled
-        writer = self._writer()
-        writer.miss_if(f"{writer.provide(STATE)}.scope is not None")
-        for name, kind in zip(writer.leaves, self.kinds):
-            if kind is not None:
-                writer.miss_if(f"type({name}) is not {writer.provide(kind)}")
-        for condition in self.conditions:
-            writer.require(condition)
-        self._write_apart(writer)
-        given = [f"{x}._fetch()" if kind else x for x, kind in zip(writer.leaves, self.kinds)]
-        given += [f"{writer.owner(address)}._fetch()" for address in self.inputs]
-        owners = [writer.owner(address) for address, _ in self.changes]
-        writer.lines.append(f"out = {writer.provide(compiled)}({', '.join(given)})")
-        writer.miss_if("out is None")
-        count = len(self.revivers) + sum(change.value.num_leaves for _, change in self.changes)
-        outputs = iter(writer.unpack("out", count))
-        results = [f"{writer.provide(f)}({x})" if f else x for f, x in zip(self.revivers, outputs)]
-        for owner, (_, (repeat, structure, _)) in zip(owners, self.changes):
-            value = writer.rebuilt(structure, outputs)
-            writer.lines.append(f"{writer.provide(repeat)}({owner}, {value})")
-        return writer.dispatcher(writer.leaves, f"[{', '.join(results)}]", miss=None)
+def holds(condition: Condition, leaves: Sequence[Any]) -> bool:
+    try:
+        now = condition.read(condition.address.find(leaves))
+    except (AttributeError, ReferenceError):  # The attribute or its owner is gone.
+        return False
+    return now is not None if condition.value is PRESENT else is_same(now, condition.value)
 
 
 def _reviver(result: Any) -> Function | None:
@@ -173,41 +151,6 @@ def _reviver(result: Any) -> Function | None:
 
 def _weakened(x: Array) -> Array:
     return with_weakness(x, True)
-
-
-def _holds(condition: Condition, leaves: Sequence[Any]) -> bool:
-    try:
-        now = condition.read(condition.address.find(leaves))
-    except (AttributeError, ReferenceError):  # The attribute or its owner is gone.
-        return False
-    return now is not None if condition.value is PRESENT else is_same(now, condition.value)
-
-
-class _OwnerWriter(Writer):
-    def __init__(self, count: int) -> None:
-        super().__init__()
-        self.leaves = [f"a{number}" for number in range(count)]
-        self.owners: dict[int, str] = {}
-
-    def owner(self, address: Address) -> str:
-        if id(address) not in self.owners:
-            whole = address.argument
-            name = self.provide(address.root) if whole is None else self.leaves[whole]
-            if address.part is not None:
-                (name,) = self.unpack(f"[{self.provide(address.part)}({name})]", 1)
-            self.owners[id(address)] = name
-        return self.owners[id(address)]
-
-    def require(self, condition: Condition) -> None:
-        self.lines.append(
-            f"try: now = {self.provide(condition.read)}({self.owner(condition.address)})"
-        )
-        self.lines.append("except (AttributeError, ReferenceError): return MISS")
-        if condition.value is PRESENT:
-            self.miss_if("now is None")
-        else:
-            value = self.provide(condition.value)
-            self.miss_if(f"now is not {value} and not {self.provide(is_same)}(now, {value})")
 
 
 def stage_with_state(
