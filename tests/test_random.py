@@ -3,7 +3,6 @@
 import math
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,6 +12,8 @@ from scipy import stats
 import fgrad
 import fgrad.numpy as fnp
 from fgrad import random
+from fgrad.core.conversion import compact
+from fgrad.core.ir import Literal
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 KEY, INF = random.key(7), math.inf
@@ -160,12 +161,11 @@ def test_the_stream_is_the_documented_hash():
 
 def test_the_stream_does_not_depend_on_the_shape_and_no_counters_are_kept():
     stream = np.asarray(random.bits(KEY, (1_000_003,)))
-    tracemalloc.start()
-    for shape in ((60_000,), (300, 301), (333_333, 3), (2, 500_000), (999_999,)):
-        assert (random.bits(KEY, shape).ravel() == stream[: math.prod(shape)]).all()
-    kept = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    assert kept < 2e6  # A counter for each word would be 24 MB.
+    for shape in ((60_000,), (300, 301), (333_333, 3), (2, 500_000)):
+        assert (np.ravel(random.bits(KEY, shape)) == stream[: math.prod(shape)]).all()
+    program = fgrad.make_ir(lambda key: random.bits(key, (10**8,)))(KEY)
+    constants = [x for each in program.equations for x in each.inputs if isinstance(x, Literal)]
+    assert 0 < sum(compact(x.value).nbytes for x in constants) < 1e6
 
 
 def test_both_forms_of_key_agree():
