@@ -25,8 +25,10 @@ def _attend(*arguments: Any) -> Any:
     in_bias, out_weight, out_bias, mask, padding, dropout_key, heads, options = arguments[7:]
     projections = tuple(separate) if packed is None else packed
     arrays = {"attn_mask": mask, "key_padding_mask": padding, "dropout_key": dropout_key}
-    given = query, key, value, heads, projections, in_bias, out_weight, out_bias
-    return attention.multi_head_attention(*given, **arrays, **dict(options))
+    named: dict[str, Any] = arrays | dict(options)
+    return attention.multi_head_attention(
+        query, key, value, heads, projections, in_bias, out_weight, out_bias, **named
+    )
 
 
 class MultiheadAttention(Module):
