@@ -66,7 +66,7 @@ c.flatten(1), c.flatten(0, 1), s.flatten(), x.unflatten(1, (2, -1)), x[None].squ
 c.transpose(0, -1), c.swapaxes(0, 1), c.swapdims(1, 2), c.movedim(0, 2), c.moveaxis(2, 0), torch.permute(c, (1, 0, 2)), z.mH, z.H
 v.expand(2, -1), v.expand_as(x), v.broadcast_to((2, 4)), v.repeat(2, 3), v.tile((2,)), x.unfold(1, 2, 1), c.diagonal(1, 1, 2)
 x.repeat_interleave(2), x.repeat_interleave(2, dim=0), x.repeat_interleave(k, 0), x.flip(0, 1), torch.flip(x, [1]), x.roll(1, 1), x.roll(5)
-x.select(1, 2), x.narrow(1, -3, 2), x.split(3, 1), x.split([1, 2]), x.chunk(3, -1), x.tensor_split(3, 1), x.tensor_split([1], 0)
+x.select(1, 2), x.narrow(1, -3, 2), x.split(3, 1), x.split([1, 2]), x.split(split_size=2), x.chunk(3, -1), x.tensor_split(3, 1), x.tensor_split([1], 0)
 torch.cat([x, y], 1), torch.concat((x, i)), torch.concatenate([torch.tensor([]), x]), torch.stack([x, y], -1), torch.cat([x, y], axis=1)
 torch.hstack([x, y]), torch.vstack([x, v]), torch.dstack([x, y]), torch.column_stack([v, v]), torch.diag(v, 1), x.triu(diagonal=1)
 torch.meshgrid(v, x[:, 0], indexing="ij"), torch.meshgrid([v, v[:2]], indexing="xy"), torch.cartesian_prod(v, v[:2])
@@ -79,12 +79,12 @@ torch.view_as_real(z), torch.view_as_complex(x[:, :2].contiguous()), torch.imag(
 x.clone().add_(y).mul_(2).relu_(), x.clone().clamp_(0, 1), x.clone().masked_fill_(m, 0), x.clone().pow_(2), x.clone().zero_(), x.clone().fill_(2)
 torch.zeros(3, 4).scatter_(1, k[:, None], 1), torch.zeros(3, 4).copy_(v), a.clone().fill_diagonal_(0), i.clone().unsqueeze_(0), i.clone().t_()
 x.long(), x.bool(), i.float(), x.to(torch.double), x.to(i), x.to("cpu", torch.half), x.type(torch.IntTensor), x.type_as(i), i.type(), x.type("torch.DoubleTensor")
-torch.tensor([[1, 2.5]]), torch.tensor([s, s]), torch.tensor([np.float64(1), 2.0]), torch.tensor([]), torch.tensor(range(3)), torch.tensor([True, 2]), torch.tensor(1j)
+torch.tensor([[1, 2.5]]), torch.tensor([s, s]), torch.tensor([v[:1], v[1:2]]), torch.tensor([np.float64(1), 2.0]), torch.tensor([]), torch.tensor(range(3)), torch.tensor([True, 2]), torch.tensor(1j)
 torch.as_tensor([1.5]), torch.as_tensor(np.ones(2), dtype=torch.float), torch.asarray(k), torch.from_numpy(np.arange(3)), torch.Tensor(2, 3).shape, torch.Tensor(), torch.LongTensor([1.5])
 torch.zeros((2, 3), dtype=torch.long), torch.ones(size=(2,)), torch.ones(()), torch.full((2,), 7), torch.full([2], True), torch.full_like(x, 2), torch.empty(0, 2), torch.empty_like(i).shape
 torch.arange(4), torch.arange(1, 2, 0.25), torch.arange(end=3, dtype=torch.float), torch.arange(k[0]), torch.linspace(0, 1, steps=5), torch.logspace(0, 2, 3), torch.eye(2, 3)
 x.new_zeros(2), i.new_ones((1, 2)), x.new_full((2,), 3), i.new_tensor([1.0]), x.new([1, 2]), torch.tril_indices(3, 3), torch.triu_indices(2, 3, 1)
-[u.is_contiguous() for u in (x, x.T, x[1:], x[:, 1:], x[::2], c[0, 1:], c[..., 0], x[None].view(-1), v.expand(2, 4))], x.shape[1:], x.size(-1), x.shape.numel(), x.dim(), x.element_size(), x.nbytes, len(x), f"{s:.2f} {k[0]}", torch.is_tensor(x), torch.broadcast_shapes((2, 1), (3,))
+[u.is_contiguous() for u in (x, x.T, x[1:], x[:, 1:], x[::2], c[0, 1:], c[..., 0], x[None].view(-1), v.expand(2, 4))], x.shape[1:], (2,) + x.shape, x.shape + (2,), x.size(-1), x.shape.numel(), x.dim(), x.element_size(), x.nbytes, len(x), f"{s:.2f} {k[0]}", torch.is_tensor(x), torch.broadcast_shapes((2, 1), (3,))
 torch.linalg.solve(a, x), torch.linalg.solve(a, x[:, 0]), torch.linalg.solve(a.expand(2, 3, 3), c[..., 0]), torch.linalg.lstsq(x.T, y.T).solution
 torch.linalg.solve_triangular(a, x, upper=False), torch.linalg.solve_triangular(a, x.T, upper=True, left=False), x.cholesky_solve(torch.linalg.cholesky(a))
 torch.linalg.svd(x, full_matrices=False).S, torch.linalg.eigh(a).eigenvectors.abs(), torch.linalg.qr(x.T).R.abs(), torch.linalg.eigvals(a).sum(), torch.linalg.eig(a).eigenvalues.prod()

@@ -106,6 +106,7 @@ class TestTensors:
         assert np.asarray(torch.tensor([2, 3])).tolist() == [2, 3]
 
     def test_copies_keep_their_class(self):
+        assert pickle.loads(pickle.dumps(torch.arange(3).max(0))).indices == 2
         model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Upsample(4))
         for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
             assert type(twin[0]) is nn.Linear and type(twin[0].weight) is nn.Parameter
@@ -345,6 +346,8 @@ class TestCompile:
         assert compiled.weight is model.weight and not compiled.eval()._orig_mod.training
         compiled(torch.ones(3, 2)).sum().backward()
         assert model.weight.grad.tolist() == [[3, 3]]
+        compiled.weight, compiled.bias = nn.Parameter(torch.ones(1, 2)), None
+        assert model.bias is None and compiled(torch.ones(3, 2)).tolist() == [[2]] * 3
 
     def test_reading_a_value_names_the_line(self):
         with pytest.raises(fgrad.TracedValueError, match="test_scripting"):

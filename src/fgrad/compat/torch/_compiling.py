@@ -50,11 +50,16 @@ class OptimizedModule(Module):
 
     def __init__(self, module: Module) -> None:
         super().__init__()
-        self._orig_mod, self._compiled = module, _Compiled(_call)
-        self.training = module.training
+        self.training, self._compiled, self._orig_mod = module.training, _Compiled(_call), module
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._compiled(self._orig_mod, *args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and "_orig_mod" in self._modules:
+            setattr(self._orig_mod, name, value)
+        if name[0] == "_" or name == "training":
+            super().__setattr__(name, value)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._orig_mod, name) if name[0] != "_" else super().__getattr__(name)

@@ -85,5 +85,8 @@ class Size(tuple[int, ...]):
     def __add__(self, other: Any) -> "Size":
         return Size(tuple(self) + other)
 
+    def __radd__(self, other: Any) -> "Size":
+        return Size(tuple.__add__(other, self)) if isinstance(other, tuple) else NotImplemented
+
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"

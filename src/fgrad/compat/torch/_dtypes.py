@@ -104,12 +104,12 @@ def common_dtype(*types: ArrayType) -> DType:
     return result
 
 
-def promoted(*arrays: Array) -> Any:
+def promoted(*arrays: Array) -> list[Array]:
     common = common_dtype(*[x.type for x in arrays])
     return [_strong(x, common) for x in arrays]
 
 
-def floating(*arrays: Array) -> Any:
+def floating(*arrays: Array) -> list[Array]:
     """Like `promoted`, for functions that take integers to the default floating dtype."""
     common = common_dtype(*[x.type for x in arrays])
     return [_strong(x, common if common.kind in "fc" else DEFAULTS.floating) for x in arrays]

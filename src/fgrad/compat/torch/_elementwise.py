@@ -115,7 +115,8 @@ def _lerp(input: Array, end: Array, weight: Array) -> Any:
 
 
 def _constant_power(input: Array, exponent: float, is_float: bool) -> Any:
-    return fnp.power(*(floating if is_float else promoted)(input), exponent)
+    (x,) = floating(input) if is_float else promoted(input)
+    return fnp.power(x, exponent)
 
 
 _power_by_constant = translate(_constant_power, "pow")
@@ -163,7 +164,8 @@ def _nan_to_num(input: Array, nan: float = 0.0, posinf: Any = None, neginf: Any 
 def isclose(
     input: Array, other: Array, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Any:
-    return fnp.isclose(*promoted(input, other), rtol, atol, equal_nan)
+    x, y = promoted(input, other)
+    return fnp.isclose(x, y, rtol, atol, equal_nan)
 
 
 @export

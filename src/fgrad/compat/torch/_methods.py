@@ -134,6 +134,7 @@ def attach() -> None:
         "reshape_as": lambda self, other: _shapes.reshape(self, other.shape),
         "expand": _shapes.expand,
         "expand_as": lambda self, other: _shapes.expand(self, other.shape),
+        "split": lambda self, split_size, dim=0: _shapes.split(self, split_size, dim),
         "repeat": _shapes.repeat,
         "unfold": _shapes.unfold,
         "where": lambda self, condition, other: choose(condition, self, other),

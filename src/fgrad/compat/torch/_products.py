@@ -10,7 +10,7 @@ from fgrad.core.array import Array
 from fgrad.core.errors import located
 
 
-def _alike(*arrays: Array) -> Any:
+def _alike(*arrays: Array) -> tuple[Array, ...]:
     if len({x.dtype for x in arrays}) > 1:
         listed = " and ".join(str(x.dtype) for x in arrays)
         problem = f"a product's operands must have the same dtype, not {listed}."
@@ -78,7 +78,8 @@ def _trace(input: Array) -> Any:
 
 @shared(method=False)
 def _tensordot(a: Array, b: Array, dims: Any = 2) -> Any:
-    return fnp.tensordot(*_alike(a, b), dims)
+    a, b = _alike(a, b)
+    return fnp.tensordot(a, b, dims)
 
 
 @shared(method=False)

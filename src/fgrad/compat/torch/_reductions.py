@@ -128,7 +128,8 @@ for _name in ("std", "var"):
 
 @shared()
 def _logsumexp(input: Array, dim: Any, keepdim: bool = False) -> Any:
-    return logsumexp(*floating(input), axes(input, dim), keepdims=keepdim)
+    (x,) = floating(input)
+    return logsumexp(x, axes(x, dim), keepdims=keepdim)
 
 
 def _chosen(name: str, x: Array, positions: Array, dim: int, keepdim: bool) -> Any:

@@ -115,6 +115,9 @@ class Tensor(BaseVariable):
     def contiguous(self, memory_format: Any = None) -> Any:
         return self if self.is_contiguous() else self.clone()
 
+    def clone(self, memory_format: Any = None) -> Any:
+        return super().clone()
+
     ndimension, nelement = dim, numel
 
     def backward(
@@ -229,13 +232,20 @@ def _leaves(nested: Any) -> list[Any]:
     return [leaf for part in nested for leaf in _leaves(part)]
 
 
+def _as_element(x: Any) -> Any:
+    """In a list, a tensor of one element counts as a number."""
+    if not isinstance(x, BaseVariable):
+        return x
+    return x.array.reshape(()) if x.array_type.size == 1 else x.array
+
+
 def data_array(data: Any, dtype: DType | None) -> Array:
     """A private copy of a user's data, outside any graph."""
     if isinstance(data, (BaseVariable, Array)):
         return asarray(data.array if isinstance(data, BaseVariable) else data, dtype)
     leaves = _leaves(data)
     if any(isinstance(leaf, BaseVariable) for leaf in leaves):
-        data = tree.map_leaves(lambda x: x.array if isinstance(x, BaseVariable) else x, data)
+        data = tree.map_leaves(_as_element, data)
     if dtype is None:
         types = {x.array_type if isinstance(x, BaseVariable) else borrow(x).type for x in leaves}
         dtypes = [scalar_dtype(each.dtype.kind) if each.weak else each.dtype for each in types]

@@ -213,5 +213,12 @@ def result_tuple(name: str, fields: str = "values indices") -> Any:
         listed = ",\n".join(f"{field}={value!r}" for field, value in self._asdict().items())
         return f"torch.return_types.{name}(\n{listed})"
 
-    kind: Any = collections.namedtuple(name, fields)  # type: ignore[misc]
-    return type(name, (kind,), {"__slots__": (), "__repr__": text})
+    def reduce(self: Any) -> Any:
+        return _unpickled, (name, fields, tuple(self))
+
+    kind = collections.namedtuple(name, fields)  # type: ignore[misc]
+    return type(name, (kind,), {"__slots__": (), "__repr__": text, "__reduce__": reduce})
+
+
+def _unpickled(name: str, fields: str, values: tuple[Any, ...]) -> Any:
+    return result_tuple(name, fields)(*values)

@@ -27,12 +27,14 @@ mse_loss, l1_loss = map(_regression, (nn.mse_loss, nn.l1_loss))
 def smooth_l1_loss(
     input: Array, target: Array, *, reduction: str = "mean", beta: float = 1.0
 ) -> Any:
-    return nn.smooth_l1_loss(*floating(input, target), reduction, beta)
+    input, target = floating(input, target)
+    return nn.smooth_l1_loss(input, target, reduction, beta)
 
 
 @translate
 def huber_loss(input: Array, target: Array, reduction: str = "mean", delta: float = 1.0) -> Any:
-    return nn.huber_loss(*floating(input, target), reduction, delta)
+    input, target = floating(input, target)
+    return nn.huber_loss(input, target, reduction, delta)
 
 
 @translate

@@ -180,7 +180,8 @@ def normalize(input: Array, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) ->
 
 @translate
 def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float = 1e-8) -> Any:
-    return nn.cosine_similarity(*floating(x1, x2), dim, eps)
+    x1, x2 = floating(x1, x2)
+    return nn.cosine_similarity(x1, x2, dim, eps)
 
 
 @translate
