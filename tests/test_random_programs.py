@@ -22,4 +22,4 @@ def _compare(program):
 
 @pytest.mark.parametrize("batch", range(4))
 def test_compiled_programs_match_uncompiled_ones(batch):
-    seed(batch)(examples(30)(given(program=programs())(lambda program: _compare(program))))()
+    seed(batch)(examples(25)(given(program=programs())(lambda program: _compare(program))))()

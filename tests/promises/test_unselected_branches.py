@@ -23,6 +23,8 @@ def reverse_root(x):
     return fnp.sqrt(x)
 
 
+identity = fgrad.custom_vjp(lambda x: x)
+identity.defvjp(lambda x: (x, None), lambda _, dy: (dy,))
 forward_root.defjvps(lambda dx, y, x: dx / (2 * y))
 reverse_root.defvjp(lambda x: (reverse_root(x), x), lambda x, dy: (dy / (2 * fnp.sqrt(x)),))
 
@@ -43,6 +45,7 @@ ROOTS = {
     "checkpoint": fgrad.checkpoint(fnp.sqrt),
     "custom_jvp": forward_root,
     "custom_vjp": reverse_root,
+    "through-custom_vjp": lambda x: identity(fnp.sqrt(x)),
 }
 SELECTIONS = {name: lambda x, f=f: fnp.where(x > 0, f(x), x**3) for name, f in ROOTS.items()}
 SELECTIONS |= {

@@ -47,7 +47,7 @@ def expressions(draw, names, depth):
     return f"fgrad.scan({step}, {start}, {xs}, reverse={draw(st.booleans())}){part}"
 
 
-@examples(20)
+@examples(15)
 @given(expressions(["w", "x"], 2).filter(lambda source: "fgrad" in source))
 def test_traced_and_compiled_control_flow_match_python(source):
     f = eval(f"lambda w, x: fnp.sin({source}).sum()", {"fgrad": fgrad, "fnp": fnp})

@@ -11,12 +11,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from fgrad.core import tree
 from fgrad.core.array import EAGER, Array, Trace, Tracer
 from fgrad.core.conversion import as_array, borrow
-from fgrad.core.errors import TracedValueError, located
+from fgrad.core.errors import located
 from fgrad.core.graph import Node, Tape
 from fgrad.core.staging import StagingTrace, stage
 from fgrad.core.tracing import STATE, call, top_trace
@@ -149,14 +147,10 @@ class _VjpCall(_Call, Derivative):
         if not all(isinstance(x, Masked) for x in arrived.values()):
             return [None if share is None else bare(share) for share in shares]
         masks = {number: borrow(dense(x.mask)) for number, x in arrived.items()}
-        # Only a result that is not finite can have been spoiled by an unselected branch, so only
-        # then is it worth tracing the rule to see whether it is elementwise.
         rule = None
-        if any(
-            isinstance(x, Tracer) or not np.isfinite(x.value).all()
-            for x in chosen(shares, present(shares))
-        ):
-            with contextlib.suppress(TracedValueError):  # It is a black box.
+        # Where some elements count and others do not, it matters whether the rule mixes them.
+        if any(isinstance(x, Tracer) or x.value.any() != x.value.all() for x in masks.values()):
+            with contextlib.suppress(Exception):  # It is a black box, which may mix them.
                 rule = stage(self.dense_backward(*residuals), self.out_types, self.name).program
         return [
             x and Masked(bare(x.value), bare(x.mask))
