@@ -8,6 +8,7 @@ import argparse
 import resource
 import sys
 import timeit
+from itertools import pairwise
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def steps(batch, widths):
 
     def facade():
         nn.manual_seed(0)
-        layers = [m for a, b in zip(widths, widths[1:]) for m in (nn.Linear(a, b), nn.Tanh())]
+        layers = [m for a, b in pairwise(widths) for m in (nn.Linear(a, b), nn.Tanh())]
         model = nn.Sequential(*layers[:-1])
         optimizer = optim.Adam(model.parameters(), lr=1e-3)
 

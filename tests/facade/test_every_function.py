@@ -1,7 +1,10 @@
 """Every function in the table takes variables, and gives what it gives under `grad`."""
 
+import zlib
+
 import numpy as np
 import pytest
+from hypothesis import settings
 
 import fgrad
 from fgrad import Variable
@@ -35,7 +38,9 @@ def test_values_and_two_derivatives(row):
     outputs = row.run(row.function, variables)
     assert_alike(outputs, row.run(row.function, arrays))
     total, leaves = squares(outputs), [variables[place] for place in places]
-    if not places or not isinstance(total, fgrad.Array):
+    # Derivatives are checked for an eighth of the rows, and for all from FGRAD_TEST_EFFORT=8 on.
+    is_sampled = zlib.crc32(str(row).encode()) % 200 < settings().max_examples
+    if not is_sampled or not places or not isinstance(total, fgrad.Array):
         return
     function = row.partial(row.function, arrays, places)
     gradient = fgrad.grad(lambda xs: squares(function(*xs)))

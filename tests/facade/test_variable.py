@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import io
 import pickle
 import threading
 import weakref
@@ -205,6 +206,15 @@ def test_a_million_operations_run_backward_and_are_freed():
         assert oldest() is None and x.grad.item() == 1
     finally:
         gc.enable()
+
+
+def test_numpy_itself_takes_over_where_no_gradient_is_at_stake():
+    total, text = np.ones(2), io.StringIO()
+    total += Variable([1.0, 2.0])
+    np.savetxt(text, Variable([3.0]), "%d")
+    assert total.tolist() == [2, 3] and text.getvalue() == "3\n"
+    with pytest.raises(fgrad.TracedValueError):
+        total += leaf([1.0, 2.0])
 
 
 def test_copies_and_pickles_are_independent():

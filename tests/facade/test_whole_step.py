@@ -212,6 +212,14 @@ def test_nested_functions_and_loops_see_the_same_state():
     assert weight.grad.item() == 2 * 2 * 2 * 3 * 0.25 and calls.get() == 5
 
 
+def test_state_cannot_change_inside_a_compiled_loop():
+    count = Cell(0)
+    loop = fgrad.jit(lambda: fgrad.fori_loop(0, 3, lambda i, _: count.set(count.get() + 1), None))
+    with pytest.raises(fgrad.TracedValueError, match="inside scan"):
+        loop()
+    assert count.get() == 0
+
+
 def test_storing_a_new_variable_at_each_call_is_right_but_warns():
     kept = []
     record = fgrad.jit(lambda x: kept.append(x * 2))

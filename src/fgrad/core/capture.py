@@ -70,7 +70,7 @@ class Scope:
 
     def __init__(self) -> None:
         self.parent: Scope | None = STATE.scope
-        self.capture = self.parent and self.parent.capture
+        self.capture = self.parent.capture if self.parent else None
         self.stand_ins: dict[int, tuple[Any, Any]] = {}  # Keeps the real one, and so its id.
 
     def __enter__(self) -> Self:

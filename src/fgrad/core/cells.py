@@ -21,7 +21,9 @@ from fgrad.core.capture import (
     weak_address,
 )
 from fgrad.core.conversion import as_array, contiguous
+from fgrad.core.errors import TracedValueError, located
 from fgrad.core.stateful import Change, Stateful
+from fgrad.core.tracing import STATE
 from fgrad.core.types import PYTHON_SCALAR_TYPES
 
 
@@ -43,6 +45,14 @@ class Cell(Stateful):
         return here(self)._value
 
     def set(self, value: Any) -> None:
+        capture = current_capture()
+        if capture and self._born is not capture and STATE.staging is not capture.trace:
+            raise located(
+                TracedValueError,
+                f"state cannot change inside {STATE.staging.name} in a compiled function.",
+                "For random numbers, as in dropout, pass a key in and use the pure function.",
+                "For other state, return the new value and set it outside.",
+            )
         here(self)._set(value)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -53,7 +53,7 @@ def apply(function: Operation, operands: Sequence[Any], static: tuple[Any, ...] 
 def shortcut(function: Operation, operands: Sequence[Any], static: tuple[Any, ...]) -> Shortcut:
     """`apply` for operands of these same classes and types: known arrays and scalars."""
     writer = ShortcutWriter(len(operands), lambda *given: _dispatch(function, given, static))
-    tapes = [x.owner for x in operands if type(x) is KnownTapeTracer]
+    tapes: list[Any] = [x.owner for x in operands if type(x) is KnownTapeTracer]
     if tapes:
         writer.lines.append(f"tape = {writer.provide(STATE)}.tape")
     for name, x in zip(writer.names, operands):

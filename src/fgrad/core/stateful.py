@@ -24,7 +24,6 @@ class Change(NamedTuple):
 class Stateful:
     """A cell or a variable. `jit` traces with a stand-in for each one that a function touches."""
 
-    __slots__ = ()
     # The capture during which it was made. To any other capture it is outside state.
     _born: Capture | None = None
 

@@ -39,7 +39,7 @@ class _UsersBackward(Derivative):
     """The residuals are the saved variables. `places` says which of them are which outputs."""
 
     def __init__(self, name: str, inputs: Any, outputs: Any, saved: Any, backward: Any) -> None:
-        self.name, self.backward, self.run_plain, self.saves = name, backward, None, bool(saved)
+        self.name, self.backward, self.saves = name, backward, bool(saved)
         self.kind = result_class(map(type, [*inputs, *outputs]))
         self.types: list[ArrayType] = [x._type for x in inputs]
         self.out_types: list[ArrayType] = [x._type for x in outputs]
@@ -147,7 +147,7 @@ class _Rule(Derivative):
 
     def __init__(self, one: Any, tracked: Flags) -> None:
         self.one, self.tracked, self.name = one, tracked, one.name
-        self.run_plain, self.saves = None, True
+        self.saves = True
 
     def pull(self, residuals: Any, cotangent: Any) -> Sequence[Any]:
         shares: Sequence[Any] = residuals[0].pull(residuals[1], cotangent)
@@ -170,5 +170,5 @@ class CustomizableTrace(VariableTrace):
         outputs, derivative, residuals = one.vjp(arrays, tracked)
         if any(isinstance(x, Holder) and x._is_tracked() for x in outputs):
             raise closure_error(one.name)
-        node = Node(_Rule(one, tracked), (derivative, residuals, leaves), chosen(nodes, tracked))
+        node = Node(_Rule(one, tracked), (derivative, residuals, leaves), [n for n in nodes if n])
         return _with_nodes(kind, outputs, node)

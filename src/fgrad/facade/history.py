@@ -75,7 +75,7 @@ class Replayable(Linearization):
 
     def connect(self, node: Node) -> Sequence[Any]:
         """The residuals as variables, for a backward pass that is itself recorded."""
-        nodes = {self.own: node, **dict(zip(self.sources, node.parents))}
+        nodes: dict[Any, Node] = {self.own: node, **dict(zip(self.sources, node.parents))}
         values = {
             x: Holder.plain_class._make(value, x.type, nodes[x]) if x in nodes else value
             for x, value in zip(self.residuals, node.residuals)

@@ -23,7 +23,6 @@ from fgrad.facade.holder import Holder, contents, cut
 from fgrad.facade.modes import MODE, is_grad_enabled, no_grad
 from fgrad.primitives.elementwise import convert_p
 from fgrad.transforms.cotangents import bare, wrapped
-from fgrad.transforms.flags import chosen
 
 _OPERANDS = (Holder, float, int, Array, np.ndarray, np.generic, complex, list, tuple)
 _shortcuts: BoundedCache[Shortcut] = BoundedCache()
@@ -75,7 +74,9 @@ def _shortcut(function: Operation, operands: Sequence[Any], static: tuple[Any, .
         return writer.make(kind, _value=value, _type=type, _node=str(node), _memory="None")
 
     program, structure = program_for(function, writer.types, static)
-    return writer.finish(program, structure, lambda *of: replayable(*of, _name(function)), wrap)
+    return writer.finish(
+        program, structure, lambda p, flags: replayable(p, flags, _name(function)), wrap
+    )
 
 
 def _name(function: Operation) -> str:
@@ -130,7 +131,7 @@ def _call(program: Program, operands: Sequence[Any], name: str, live: list[Any])
     out_nodes: Sequence[Node | None] = [None] * len(values)
     if derivative is not None:
         values = tuple(values) if top is EAGER else values
-        out_nodes = derivative.output_nodes(values, chosen(nodes, tracked))
+        out_nodes = derivative.output_nodes(values, [node for node in nodes if node])
     outputs = []
     for value, out_type, node in zip(values, program.output_types, out_nodes):
         if isinstance(value, Holder):  # The transform had nothing to add to this output.

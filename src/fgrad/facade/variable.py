@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from fgrad.core import tree
 from fgrad.core.array import Array, Tracer
-from fgrad.core.errors import located
+from fgrad.core.errors import TracedValueError, located
 from fgrad.facade.base import BaseVariable
 from fgrad.facade.custom import CustomizableTrace
 from fgrad.facade.holder import Holder
@@ -17,7 +18,7 @@ from fgrad.numpy import manipulation, methods, ufuncs
 from fgrad.numpy.composite import frozen
 
 
-class Variable(BaseVariable, Tracer):  # type: ignore[misc]
+class Variable(BaseVariable, Tracer):
     """An array that can change in place, and that records what is computed from it.
 
     Every function of `fgrad.numpy`, and so of NumPy, takes it and returns another. `data` is
@@ -30,6 +31,12 @@ class Variable(BaseVariable, Tracer):  # type: ignore[misc]
 
     def _apply(self, function: Any, operands: Sequence[Any], static: tuple[Any, ...]) -> Any:
         return run(function, operands, static)
+
+    def __array_ufunc__(self, *call: Any, **kwargs: Any) -> Any:
+        return _or_on_values(Array.__array_ufunc__, self, call, kwargs)  # type: ignore[attr-defined]
+
+    def __array_function__(self, *call: Any) -> Any:
+        return _or_on_values(Array.__array_function__, self, call, {})  # type: ignore[attr-defined]
 
     def copy(self) -> Any:
         return self.clone()
@@ -63,6 +70,20 @@ class Parameter(Variable):
         super().__init__(data, requires_grad)
 
 
+def _or_on_values(protocol: Callable[..., Any], x: Variable, call: Any, kwargs: Any) -> Any:
+    """What fgrad cannot trace, such as `np.savetxt`, NumPy may do if no gradient is lost."""
+    try:
+        return protocol(x, *call, **kwargs)
+    except TracedValueError:
+        leaves, structure = tree.flatten((call, kwargs))
+        variables = [leaf for leaf in leaves if isinstance(leaf, Variable)]
+        if any(each.requires_grad or isinstance(each._payload(), Tracer) for each in variables):
+            raise
+    values = [leaf.array if isinstance(leaf, Variable) else leaf for leaf in leaves]
+    call, kwargs = structure.unflatten(values)
+    return protocol(x.array, *call, **kwargs)
+
+
 def _in_place(name: str) -> Callable[[Variable, Any], Any]:
     def method(self: Variable, other: Any) -> Any:
         result = getattr(self, f"__{name}__")(other)
@@ -93,7 +114,7 @@ def _view(name: str) -> Callable[..., Any]:
 
 
 def _attach() -> None:
-    def operators(table: dict[str, np.ufunc], prefix: str, make: Any) -> dict[str, Any]:
+    def operators(table: Mapping[str, Any], prefix: str, make: Any) -> dict[str, Any]:
         return {f"__{prefix}{name}__": make(ufuncs.OPERATIONS[f]) for name, f in table.items()}
 
     members = {

@@ -41,7 +41,7 @@ def view(x: Holder, function: Callable[..., Any] | None, static: Any) -> Any:
     if function is not None:
         made = run(function, (x,), static)
     elif STATE.scope is not None or isinstance(x._value, Tracer):
-        made = run(index, (x,), (_Key(static),))
+        made = run(*indexing.reading(x, x._type.shape, static))
     else:
         made = object.__new__(x.result_class)
         made._value, made._type = pick(x._value, x._type, static)
@@ -54,21 +54,6 @@ def view(x: Holder, function: Callable[..., Any] | None, static: Any) -> Any:
     if not enabled:
         made._cut = True
     return made
-
-
-class _Key(str):
-    """A basic key as a static argument. Slices cannot be hashed, but their text can."""
-
-    key: Any
-
-    def __new__(cls, key: Any) -> _Key:
-        text = super().__new__(cls, repr(key))
-        text.key = key
-        return text
-
-
-def index(x: Array, key: _Key) -> Array:
-    return x[key.key]
 
 
 def alias(x: Holder, twin: Holder, silent: bool = False) -> Any:
@@ -223,7 +208,7 @@ def assign(x: Holder, value: Any) -> None:
     else:
         overwrite(x, new)
     if not _is_silent(x):
-        for notes in (old and notes_of(old), memory.notes):
+        for notes in (notes_of(old) if old else None, memory.notes):
             if notes is not None:
                 notes.stamp(moment)
 

@@ -201,7 +201,7 @@ def as_int64(index: Array) -> Array:
     return converted
 
 
-def _read(x: Array, *arguments: Any) -> Array:
+def index(x: Array, *arguments: Any) -> Array:
     return _Selection(x, arguments[:-1], arguments[-1]).read()
 
 
@@ -229,8 +229,13 @@ def get_item(x: Array, key: Any) -> Any:
             return borrow(x.value[key.value if type(key) is Array else key])
         except IndexError:
             pass  # The general path raises it again, with the user's line.
-    parsed, operands = _parse(x.shape, key)
-    return apply(_read, (x, *operands), (parsed,))
+    return apply(*reading(x, x.shape, key))
+
+
+def reading(x: Any, shape: Shape, key: Any) -> tuple[Any, tuple[Any, ...], tuple[Any, ...]]:
+    """`x[key]` as an operation: its function, its operands and its static arguments."""
+    parsed, operands = _parse(shape, key)
+    return index, (x, *operands), (parsed,)
 
 
 def set_item(x: Array, key: Any, value: Any) -> None:

@@ -59,7 +59,7 @@ class Pick(Derivative):
     name = "index"
 
     def __init__(self) -> None:
-        self.run_plain, self.saves = self._spread, False
+        self.run_plain = self._spread
 
     @staticmethod
     def _spread(type: ArrayType, key: Any, cotangent: Any) -> Sequence[Any]:

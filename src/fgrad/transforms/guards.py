@@ -71,7 +71,7 @@ def _cell_value(cell: Any) -> Any:
 def _variables(function: FunctionType) -> Iterator[tuple[Any, str, Callable[[], Any]]]:
     """An identity, a name and a reader for each global and closure variable of a function."""
     for name in sorted(_names(function.__code__).globals):
-        if name in function.__globals__ or name not in function.__builtins__:  # type: ignore[attr-defined]
+        if name in function.__globals__ or name not in function.__builtins__:
             yield (
                 (id(function.__globals__), name),
                 name,

@@ -219,7 +219,7 @@ def _static_places(function: Function, numbers: Any, names: Any) -> tuple[Place,
     kinds = {p.kind for p in parameters}
     for place in list(places):
         if place in positional:
-            places.append(positional.index(place))  # type: ignore[arg-type]
+            places.append(positional.index(place))
         elif isinstance(place, int) and -len(positional) <= place < len(positional):
             places.append(positional[place])
         elif place not in [p.name for p in parameters]:

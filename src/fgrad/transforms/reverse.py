@@ -100,8 +100,8 @@ def chosen_arguments(
     leaves, structure = flatten_arrays(tuple([args[position] for position in positions]))
     for number, leaf in enumerate(leaves):
         if not leaf.type.inexact and not allow_int:
-            only = lambda position: with_arguments([()] * len(args), [position], [args[position]])
-            names = [name for position in positions for name in leaf_names(fun, only(position), {})]
+            alone = [with_arguments([()] * len(args), [p], [args[p]]) for p in positions]
+            names = [name for each in alone for name in leaf_names(fun, each, {})]
             raise not_inexact(transform, leaf.type, f"`{names[number]}`")
     return lambda *given: fun(*with_arguments(args, positions, given), **kwargs), leaves, structure
 

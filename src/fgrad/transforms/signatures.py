@@ -31,7 +31,8 @@ def is_array(x: Any) -> bool:
 
 
 def _by_identity(value: Any) -> bool:
-    return type(value).__hash__ is object.__hash__ and hasattr(type(value), "__weakref__")
+    kind: Any = type(value)
+    return kind.__hash__ is object.__hash__ and hasattr(kind, "__weakref__")
 
 
 def _is_component(value: Any) -> bool:
@@ -59,6 +60,10 @@ def _has_key(place: Place, key: Hashable, value: Any) -> bool:
     if type(key) is int:
         return id(value) == key
     return _static_key(place, value, False) == key
+
+
+def _described(type: ArrayType) -> str:
+    return f"a Python scalar ({type.dtype})" if type.weak else str(type)
 
 
 class Call:
@@ -139,9 +144,8 @@ class Call:
         if last.static != now.static:
             places = [place for place, key in now.static if (place, key) not in last.static]
             return ", ".join(f"the static argument {p!r} is now {self.static[p]!r}" for p in places)
-        described = lambda t: f"a Python scalar ({t.dtype})" if t.weak else t
         return ", ".join(
-            f"`{name}` was {described(a)} and is {described(b)}"
+            f"`{name}` was {_described(a)} and is {_described(b)}"
             for name, a, b in zip(self.names(), last.types, now.types)
             if a is not b
         )

@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,7 +40,7 @@ from fgrad.transforms.transposition import Form, Forms, form_of, pack, transpose
 KNOWN = frozenset({np.ndarray, np.float64, np.float32})
 
 
-class Derivative(Protocol):
+class Derivative:
     """A linear map, given the residuals that its forward pass kept.
 
     The cotangent of a node with several outputs is a dict from output number to cotangent.
@@ -53,9 +53,11 @@ class Derivative(Protocol):
 
     def pull(self, residuals: Any, cotangent: Any) -> Sequence[Any]:
         """A share of the cotangent, or None, for each parent."""
+        raise NotImplementedError
 
     def push(self, residuals: Any, tangents: Sequence[Any]) -> Any:
         """The node's tangent from its parents', where None stands for zero."""
+        raise NotImplementedError
 
 
 class _Output(Derivative):
