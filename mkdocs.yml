@@ -17,3 +17,4 @@ nav:
   - Training neural networks: training.md
   - Checkpoints: checkpoints.md
   - PyTorch scripts: pytorch.md
+  - Architecture: architecture.md

@@ -3,7 +3,6 @@
 Python's own control flow, on the tape, is the judge of the traced rules and of the compiled code.
 """
 
-import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
