@@ -37,8 +37,8 @@ _SERIES: dict[str, tuple[Callable[[int], float], tuple[float, float], int, int]]
         6,
     ),  # (cos(r) - 1) / r^2
     "arctan": (lambda k: -((-1) ** k) / (2 * k + 3), (0, 0.172), 4, 10),  # (arctan(r) - r) / r^3
-    "erf": (
-        lambda k: (-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1),
+    "erf": (  # erf(x) / x - 1
+        lambda k: (-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1) - (k == 0),
         (0, 1),
         6,
         12,
@@ -316,7 +316,9 @@ def erf(x: Value) -> Value:
     square = size * size
     far = 1 - exp(-square) * _polynomial("erfc", 9.6 / (3 + size) - 1.75)
     return x.function.intrinsic(
-        "copysign", x.function.select(size < 1, size * _polynomial("erf", square), far), x
+        "copysign",
+        x.function.select(size < 1, _fma(size, _polynomial("erf", square), size), far),
+        x,
     )
 
 
