@@ -231,7 +231,7 @@ def public_functions(namespace, path):
         owner = member.__name__ if inspect.ismodule(member) else getattr(member, "__module__", "")
         if inspect.isclass(member) or not str(owner).startswith(("fgrad", "functools")):
             continue
-        if inspect.isroutine(member) or (callable(member) and not hasattr(member, "logcdf")):
+        if callable(member):
             yield f"{path}.{name}", member
         else:
             yield from public_functions(member, f"{path}.{name}")

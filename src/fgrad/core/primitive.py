@@ -45,6 +45,7 @@ class Primitive:
             the rule on it too, "own" leaves it to the rule, and a number says how many trailing
             axes the primitive mixes. None means that it may mix them all.
         fresh: The NumPy rule's output never shares memory with anything else.
+        is_identity: Its output is its first operand; it is there only for its derivative.
         may_fail: Some values make it raise or never return, so it is never run on speculation.
     """
 
@@ -61,6 +62,7 @@ class Primitive:
     multiple_outputs: bool = False
     elementwise: bool = False
     fresh: bool = False
+    is_identity: bool = False
     may_fail: bool = False
     has_effect: bool = False
 

@@ -23,6 +23,7 @@ from fgrad.numpy.arguments import (
 from fgrad.numpy.composite import Weak, composite, numpy_if_large
 from fgrad.primitives import arithmetic, elementwise
 from fgrad.primitives.elementwise import BY_UFUNC, convert, select
+from fgrad.primitives.searching import checked
 
 Function = Callable[..., Any]
 
@@ -165,7 +166,16 @@ isinf = composed_ufunc(
 isfinite = composed_ufunc(
     np.isfinite, _parts(lambda x: absolute(x) < math.inf, arithmetic.bitwise_and, True)
 )
-_general_power = ufunc(np.power)
+
+
+def _checked_power(x: Array, y: Array) -> Any:
+    """The check marks the one elementwise function that can raise, so it never runs in advance."""
+    if y.dtype.kind == "i":
+        y = checked(y >= 0, y, problem="Integers to negative integer powers are not allowed.")
+    return arithmetic.power(x, y)
+
+
+_general_power = ufunc(np.power, _checked_power)
 
 abs = absolute
 true_divide, mod, conj = divide, remainder, conjugate

@@ -106,7 +106,7 @@ add = elementwise("add", np.add, unchanged, unchanged, transpose=_add_transpose)
 # Adds the shares of a derivative. Unlike the user's additions, these may be regrouped.
 accumulate = elementwise("accumulate", np.add, unchanged, unchanged, transpose=_add_transpose)
 
-stop_gradient_p = elementwise("stop_gradient", lambda x: x)
+stop_gradient_p = elementwise("stop_gradient", lambda x: x, is_identity=True)
 
 
 # ---- changes of dtype

@@ -90,6 +90,7 @@ with_tangent_of: Primitive = Primitive(
     numpy=lambda x, y: x,
     jvp=lambda tangents, out, x, y: tangents[1],
     batch=batch_leading_axes(lambda: with_tangent_of),
+    is_identity=True,
 )
 
 

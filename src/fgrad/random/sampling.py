@@ -102,5 +102,6 @@ def as_quantile(name: str, slope: Callable[[Array, Array], Any]) -> Primitive:
         lambda sample, parameter: sample + np.zeros_like(parameter),
         None,
         lambda tangent, out, sample, parameter: tangent * slope(parameter, out),
+        is_identity=True,
         fresh=True,
     )

@@ -83,9 +83,7 @@ class Executable:
         runtime, frame = _runtime(), code.frame
         self.engine = llvm.load(code.text, llvm.current_target())
         self.input_types, self.output_types = program.input_types, program.output_types
-        self.releases_gil = (
-            sum(statement.cycles for statement in loops.body) > _LEAST_CYCLES_WITHOUT_GIL
-        )
+        self.releases_gil = loops.cycles > _LEAST_CYCLES_WITHOUT_GIL
         self.spare_words = [
             (frame.word(("spare", n, 0)), frame.word(("spare", n, 1)))[0]
             for n in range(len(loops.inputs))

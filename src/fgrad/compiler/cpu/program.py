@@ -1,6 +1,5 @@
 """Code for a whole loop program: one function that calls its kernels, and a task for each group."""
 
-import math
 from typing import NamedTuple
 
 from fgrad.compiler.cpu.builder import POINTER, Function, Module, Value, Variable
@@ -58,7 +57,7 @@ class _ProgramWriter:
             slot(self.arena, self.frame.word(buffer)).store(
                 self.arena.at(self.plan.offsets[buffer])
             )
-        is_long = sum(statement.cycles for statement in program.body) > _CYCLES_BETWEEN_POLLS
+        is_long = program.cycles > _CYCLES_BETWEEN_POLLS
         self.budget = Variable(main.constant(_CYCLES_BETWEEN_POLLS, INT64)) if is_long else None
         self.can_fail = bool(program.sites)
         self.block(program.body)
@@ -216,10 +215,8 @@ class _ProgramWriter:
         if self.can_fail:
             self.stop_if_failed()
         if self.budget is not None:
-            own = [s.cycles for block in loop.blocks for s in block if math.isfinite(s.cycles)]
-            self.budget.set(
-                left := self.budget.get() - int(min(sum(own), _CYCLES_BETWEEN_POLLS) + 1)
-            )
+            step = min(loop.cycles / len(loop.steps), _CYCLES_BETWEEN_POLLS)
+            self.budget.set(left := self.budget.get() - int(step))
             with self.main.when(left < 0, rarely=True):
                 self.budget.set(_CYCLES_BETWEEN_POLLS)
                 self.run_runtime(Word.POLL)

@@ -73,9 +73,10 @@ class Evaluator:
                 pending.pop()
                 continue
             by_lane = x.operation == "load" or (x.lanes > 1 and x.operation in _BY_LANE)
-            missing = (
-                [] if by_lane else [y for y in x.arguments if y not in self.level_for(y.axes).known]
-            )
+            operands = [] if by_lane else x.arguments
+            if x.operation == "load":  # Or a long chain of indirections would recurse.
+                operands = [atom for atom in terms_of(x.arguments[0])[0] if atom.lanes == 1]
+            missing = [y for y in operands if y not in self.level_for(y.axes).known]
             if missing:
                 pending += reversed(missing)
                 continue

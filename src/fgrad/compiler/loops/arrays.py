@@ -16,6 +16,7 @@ from fgrad.compiler.loops.expressions import (
     Expression,
     Index,
     affine,
+    after_checks,
     at,
     axes_of,
     below,
@@ -164,13 +165,13 @@ def _gather(scope: Scope, out: Var, x: Atom, *indices: Atom) -> Expression | Non
         return None
     positions = _positions(scope, x, indices, out)
     value = at(scope.reused(x, 4 * out.type.size / x.type.size), positions)
-    # A read of a constant array does not look at its index, which must be checked all the same.
+    # A read of a constant array does not look at its index.
     unread = [
         p
         for place, p in enumerate(positions)
         if p.operation == "checked" and not scope[x].axes >> place & 1
     ]
-    return reduce(lambda value, check: compute("after", value.dtype, value, check), unread, value)
+    return after_checks(value, unread)
 
 
 def _scatter(
@@ -243,7 +244,12 @@ def reduction(
             for point in points
         ]
         return reduce(partial(compute, combine, value.dtype), terms)
-    buffer, shape = scope.new_buffer(out), without(extents, reduced)
+    # Along a kept axis on which the value does not depend, the result is a broadcast.
+    extents = tuple(
+        n if place in reduced or value.axes >> place & 1 else 1 for place, n in enumerate(extents)
+    )
+    shape = without(extents, reduced)
+    buffer = scope.new_buffer(out if shape == out.type.shape else Var(out.type.with_shape(shape)))
     index = buffer.place([axes_of(extents)[place] for place in kept], shape)
     scope.run(extents, [Store(buffer, index, value, combine, fresh=True)], **options)
     return whole(buffer, shape)
@@ -317,9 +323,6 @@ def _contract(scope: Scope, out: Var, x: Atom, y: Atom, /, **labels: Labels) -> 
         )
         for atom, own in ((x, left), (y, right))
     ]
-    is_product = is_product and all(
-        factor.operation == "load" and factor.axes for factor in factors
-    )
     value, summed = compute("multiply", x.type.dtype, *factors), range(len(kept), len(order))
     return reduction(scope, out, value, extents, summed, "add", is_product=is_product)
 

@@ -33,11 +33,22 @@ def normalized(kernel: Kernel) -> Kernel:
         factors[position] = [kernel.extents[position] // inner, inner]
         kernel = _with_axes(kernel, factors)
         split_off = {p + (p >= position) for p in split_off} | {position + 1}
-    return (
-        kernel
-        if kernel.is_product or kernel.ordered
-        else _unrolled(kernel, _short_axes(kernel, split_off))
-    )
+    if kernel.is_product and not _reuses_both_factors(kernel):
+        kernel = replace(kernel, is_product=False)
+    if kernel.is_product or kernel.ordered:
+        return kernel
+    return _unrolled(kernel, _short_axes(kernel, split_off))
+
+
+def _reuses_both_factors(kernel: Kernel) -> bool:
+    """Whether each factor is a load with an axis of its own, which a broadcast one may lack."""
+    (store,) = kernel.stores
+    if store.value.operation != "multiply" or any(
+        x.operation != "load" for x in store.value.arguments
+    ):
+        return False
+    x, y = store.value.arguments
+    return bool(x.axes & ~y.axes & store.index_axes and y.axes & ~x.axes & store.index_axes)
 
 
 def _with_axes(kernel: Kernel, factors: Sequence[Sequence[int]]) -> Kernel:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fgrad.compiler.loops.expressions import (
     Expression,
+    after_checks,
     compute,
     constant,
     known_value,
@@ -58,9 +59,7 @@ def lower_elementwise(scope: Scope, equation: Equation) -> Expression | None:
         site = Site(
             ValueError, params["problem"].replace("{", "{{").replace("}", "}}"), equation.source
         )
-        return compute(
-            "after", dtype, operands[1], node("require", x.dtype, (x,), scope.shared.site(site))
-        )
+        return after_checks(operands[1], [node("require", x.dtype, (x,), scope.shared.site(site))])
     if name == "bitcast" and x.dtype.kind != "b" and dtype.kind != "b":
         return node(name, dtype, (x,))
     if name in ("real", "imag"):

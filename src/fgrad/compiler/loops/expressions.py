@@ -26,7 +26,7 @@ _INDEX_OPERATIONS = frozenset(
 )
 # Rough costs, in additions.
 _COSTS = {
-    **dict.fromkeys(_INDEX_OPERATIONS | {"constant", "load", "checked", "bitcast"}, 0),
+    **dict.fromkeys(_INDEX_OPERATIONS | {"constant", "load", "bitcast"}, 0),
     **dict.fromkeys(("divide", "sqrt", "hypot"), 7),
     **dict.fromkeys(("floor_divide", "remainder", "exp", "expm1", "log", "log1p"), 20),
     **dict.fromkeys(("tanh", "logistic", "sin", "cos", "sinh", "cosh", "arctan"), 30),
@@ -209,6 +209,13 @@ def checked(x: Expression, extent: int, site: int) -> Expression:
     if -extent <= x.low and x.high < 0:
         return shifted(x, extent)
     return _integer("checked", (x,), (extent, site), 0, extent - 1)
+
+
+def after_checks(value: Expression, checks: Iterable[Expression]) -> Expression:
+    """A value that does not depend on some checks, which must be made all the same."""
+    for check in checks:
+        value = node("after", value.dtype, (value, check))
+    return value
 
 
 def select(condition: Expression, x: Expression, y: Expression) -> Expression:

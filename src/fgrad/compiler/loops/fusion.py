@@ -1,10 +1,19 @@
 """Fusing kernels over the same axes into one loop, and dropping the stores that nothing reads."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from fgrad.compiler.loops.clustering import cluster
-from fgrad.compiler.loops.expressions import Expression, rewrite
+from fgrad.compiler.loops.expressions import (
+    Expression,
+    after_checks,
+    axes_of,
+    flat_index,
+    known_value,
+    rewrite,
+    walk,
+)
 from fgrad.compiler.loops.statements import (
     Block,
     Buffer,
@@ -40,24 +49,22 @@ def _domain(statement: Statement) -> tuple[int, ...] | None:
 
 def _can_fuse(first: Kernel, second: Kernel) -> bool:
     """Whether each point of the second needs only the same point of the first to have run."""
-    for buffer in first.writes & second.reads:
+    for buffer in first.writes & second.accesses.keys():
         stores = [store for store in first.stores if store.buffer is buffer]
-        if first.extents and buffer in second.writes and buffer not in first.reads:
-            return False
-        wanted = [x.arguments for x in second.loads if x.data is buffer]
-        written = {store.index for store in stores}
-        if wanted and any(store.combine for store in stores):
+        if any(store.combine for store in stores) or (first.extents and buffer in second.writes):
             return False
         # A load is given the stored value. Scalars at fixed places plainly overlap or do not.
-        is_fixed = all(x.low == x.high for index in (*written, *wanted) for x in index)
-        if not is_fixed and not written.issuperset(wanted):
-            return False
-        if not is_fixed and wanted and not first.extents and len(written) > 1:
+        written, wanted = (
+            {s.index for s in stores},
+            [x.arguments for x in second.loads if x.data is buffer],
+        )
+        if all(known_value(x) is not None for index in (*written, *wanted) for x in index):
+            continue
+        is_exact = written.issuperset(wanted) and (bool(first.extents) or len(written) == 1)
+        if buffer in second.writes or not is_exact:
             return False
     if not first.extents:
         return True
-    if first.writes & second.writes:
-        return False
     for buffer in first.reads & second.writes:
         stores = [store for store in second.stores if store.buffer is buffer]
         if any(store.combine for store in stores) or not {s.index for s in stores}.issuperset(
@@ -101,7 +108,10 @@ def _fused(kernels: list[Kernel]) -> Kernel:
     values: dict[tuple[Buffer, tuple[Expression, ...]], Expression] = {}
 
     def forwarded(x: Expression) -> Expression | None:
-        return values.get((x.data, x.arguments)) if x.operation == "load" else None
+        value = values.get((x.data, x.arguments)) if x.operation == "load" else None
+        return value and after_checks(
+            value, [y for y in walk(x.arguments) if y.operation == "checked"]
+        )
 
     for kernel in kernels:
         own = map_stores(kernel.stores, lambda roots: rewrite(roots, forwarded))
@@ -184,8 +194,12 @@ def _copied(statement: Statement) -> tuple[Buffer, Buffer] | None:
     ):
         return None
     source = value.data
+    in_order = flat_index(index, target.shape) is flat_index(
+        axes_of(statement.extents), statement.extents
+    )
     is_whole = (
-        source.shape == target.shape
-        and tuple(n for n in target.shape if n > 1) == statement.extents
+        in_order
+        and source.shape == target.shape
+        and math.prod(statement.extents) == math.prod(target.shape)
     )
     return (target, source) if is_whole and not target.external and not source.external else None

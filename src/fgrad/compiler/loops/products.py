@@ -82,9 +82,8 @@ class _Product:
 
     def own_axes(self, other: Expression) -> list[int]:
         """The axes of one operand alone: those that the other lacks."""
-        return [
-            p for p in range(len(self.axes)) if not other.axes >> p & 1 and p not in self.summed
-        ]
+        own = self.store.value.axes & self.store.index_axes & ~other.axes
+        return [position for position in range(len(self.axes)) if own >> position & 1]
 
     def is_scattered(self, x: Expression, reuse: float) -> bool:
         """Whether successive steps of the sum are so far apart that they evict each other."""

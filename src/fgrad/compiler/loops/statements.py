@@ -252,9 +252,8 @@ class Control:
 
     @cached_property
     def cycles(self) -> float:
-        if self.kind == "while":
-            return math.inf
-        return len(self.steps) * (1 + max(sum(s.cycles for s in block) for block in self.blocks))
+        """For a while loop, of one step."""
+        return len(self.steps) * (1 + sum(s.cycles for block in self.blocks for s in block))
 
 
 @dataclass(frozen=True, eq=False)
@@ -309,6 +308,13 @@ class LoopProgram(NamedTuple):
     outputs: tuple[Buffer, ...]
     body: Block
     sites: tuple[Site, ...]
+
+    @property
+    def cycles(self) -> float:
+        is_open_ended = any(
+            isinstance(s, Control) and s.kind == "while" for s in flattened(self.body)
+        )
+        return math.inf if is_open_ended else sum(statement.cycles for statement in self.body)
 
 
 def map_blocks(block: Block, change: Callable[[Block], Block]) -> Block:

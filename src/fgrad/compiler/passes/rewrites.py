@@ -14,7 +14,7 @@ from fgrad.core.primitive import Primitive
 from fgrad.core.types import Shape
 from fgrad.primitives.arithmetic import divide, multiply, negative
 from fgrad.primitives.contraction import Labels, contract_p
-from fgrad.primitives.elementwise import accumulate, select, stop_gradient_p, where
+from fgrad.primitives.elementwise import accumulate, select, where
 from fgrad.primitives.indexing import gather, scatter
 from fgrad.primitives.shapes import (
     broadcast_p,
@@ -153,7 +153,6 @@ def _contract(
 
 
 REWRITES: dict[Primitive, Callable[..., Atom | None]] = {
-    stop_gradient_p: lambda sweep, x: x,
     multiply: _multiply,
     divide: _divide,
     negative: _negative,

@@ -65,6 +65,8 @@ class _Sweep:
 
     def add(self, equation: Equation) -> Sequence[Atom]:
         primitive, inputs, params = equation.primitive, equation.inputs, equation.params
+        if primitive.is_identity:
+            return inputs[:1]
         if primitive is custom_p:
             return self.inline(params["body"], inputs, equation.source)
         if primitive is transposed_p:
