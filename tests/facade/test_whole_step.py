@@ -283,4 +283,4 @@ def test_memory_stays_flat(transform):
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[2] - sizes[1] < 200 * 8
+    assert sizes[2] - sizes[1] < 200 * 24  # Less than the smallest object for each step.

@@ -18,7 +18,7 @@ from fgrad.numpy import manipulation, methods, ufuncs
 from fgrad.numpy.composite import frozen
 
 
-class Variable(BaseVariable, Tracer):
+class Variable(BaseVariable, Tracer):  # type: ignore[misc]
     """An array that can change in place, and that records what is computed from it.
 
     Every function of `fgrad.numpy`, and so of NumPy, takes it and returns another. `data` is
@@ -26,7 +26,7 @@ class Variable(BaseVariable, Tracer):
     """
 
     owner = CustomizableTrace()
-    type = BaseVariable.array_type  # type: ignore[assignment]
+    type = BaseVariable.array_type
     value = property(lambda self: self._payload().value)
 
     def _apply(self, function: Any, operands: Sequence[Any], static: tuple[Any, ...]) -> Any:
@@ -86,7 +86,7 @@ def _or_on_values(protocol: Callable[..., Any], x: Variable, call: Any, kwargs: 
 
 def _in_place(name: str) -> Callable[[Variable, Any], Any]:
     def method(self: Variable, other: Any) -> Any:
-        result = getattr(self, f"__{name}__")(other)
+        result = getattr(self, name)(other)
         if result is NotImplemented:
             return result
         before, after = self.type, result._type
@@ -121,7 +121,7 @@ def _attach() -> None:
         **operators({**methods.OPERATORS, **methods.COMPARISONS}, "", binary_method),
         **operators(methods.OPERATORS, "r", lambda f: binary_method(f, reflected=True)),
         **operators(methods.UNARY, "", unary_method),
-        **{f"__i{name}__": _in_place(name) for name in methods.OPERATORS},
+        **{f"__i{name}__": _in_place(f"__{name}__") for name in methods.OPERATORS},
         **{name: _view(name) for name in ("ravel", "reshape", "squeeze", "swapaxes", "transpose")},
         "__pow__": ufuncs.power,
         "T": property(lambda self: self.view_by(manipulation.transpose)),

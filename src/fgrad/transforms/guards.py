@@ -1,5 +1,6 @@
 """Guards: the facts that a traced program took for granted, checked before each call."""
 
+import builtins
 import dis
 import functools
 import inspect
@@ -71,7 +72,7 @@ def _cell_value(cell: Any) -> Any:
 def _variables(function: FunctionType) -> Iterator[tuple[Any, str, Callable[[], Any]]]:
     """An identity, a name and a reader for each global and closure variable of a function."""
     for name in sorted(_names(function.__code__).globals):
-        if name in function.__globals__ or name not in function.__builtins__:
+        if name in function.__globals__ or name not in vars(builtins):
             yield (
                 (id(function.__globals__), name),
                 name,
