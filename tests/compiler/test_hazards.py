@@ -24,7 +24,27 @@ def partly_replaced(state, matrix, order):
     return fgrad.fori_loop(0, 2, lambda _, s: s.at[order].set((matrix @ s)[order]), state)
 
 
+def patched_and_kept(a, b):
+    def step(state, i):
+        patched = state[0].at[i].set(1.0 * i)
+        return (patched, patched), state[1][5]
+
+    return fgrad.scan(step, (a, b), np.arange(3))
+
+
 CASES = {
+    "a patched state that is also copied": (patched_and_kept, normal(200), normal(200)),
+    "no steps of a product with a bad index": (
+        lambda h, w, i, n: fgrad.fori_loop(0, n, lambda _, h: fnp.tanh(h @ w[i].T), h),
+        normal((40, 64)),
+        normal((3, 64, 64)),
+        7,
+        0,
+    ),
+    "sums of negative zeros": (
+        lambda m: (1 / m[:3].sum(), 1 / fnp.zeros(9).at[:5].add(m[:5])),
+        -0.0 * X,
+    ),
     "two writes, then a read": (lambda x, i: (x * 2).at[i].set(-1).at[1].set(-2)[2] + 1, X, 2),
     "an update, a write, a read": (lambda x: x.cumsum().at[0].add(9).at[1].set(-2)[0] + 1, X),
     "an axis of one element": (lambda x, i: x.at[i].set(7)[0] + 1, X[:1], 0),

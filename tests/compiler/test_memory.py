@@ -79,3 +79,8 @@ def test_the_rows_that_a_loop_collects_share_no_memory_with_its_temporaries():
 
     w, xs = BIG[:31, :31] / 6, BIG[:40, 31:62]
     np.testing.assert_allclose(fgrad.jit(collect)(w, xs), collect(w, fnp.asarray(xs)), atol=1e-9)
+
+
+def test_a_scan_in_constant_memory_stays_so():
+    driven = lambda xs, w: fgrad.scan(lambda h, x: (fnp.tanh(h + x @ w), None), w[0], xs)[0]
+    assert fgrad.explain(driven, np.ones((3000, 8)), np.ones((8, 2000))).arena_bytes < 1e6

@@ -120,8 +120,6 @@ def _copy(
     buffer = Buffer(f"{x.data}_copy", x.dtype, tuple(shape), tuple(range(len(shape))))
     value, *written = substitute([x, *index], dict(zip(own, axes_of(extents))))
     split = own.index(kernel.split) if kernel.split in own else None
-    if split is not None and split != vector:
-        steps.pop(split, None)
     schedule = Schedule(tuple(loops), vector, steps)
     return Kernel(
         extents, (Store(buffer, tuple(written), value),), schedule=schedule, split=split

@@ -104,7 +104,7 @@ def _update_slice(
     if all(step == 1 for step in steps) and (is_large or is_lazy):
         corner, base = [index.low for index in window], scope[x]
         value = _placed(scope[update], shape, _axes(out), corner)
-        if mode == "add" and base is not constant(0, base.dtype):
+        if mode == "add":
             value = compute("add", base.dtype, base, value)
         for position, start, size in zip(_axes(out), corner, shape):
             value = select(
@@ -267,7 +267,10 @@ def _reduce(combine: str, scope: Scope, out: Var, x: Atom, axes: Shape) -> Expre
         return compute(
             "convert", FLOAT32, reduction(scope, wide, terms, x.type.shape, axes, combine)
         )
-    return reduction(scope, out, scope[x], x.type.shape, axes, combine)
+    total = reduction(scope, out, scope[x], x.type.shape, axes, combine)
+    if combine == "add" and total.dtype.kind == "f" and x.type.size <= SHORT_AXIS * out.type.size:
+        return compute("add", total.dtype, total, constant(0, total.dtype))  # A sum is never -0.0.
+    return total
 
 
 def _position_of(combine: str, scope: Scope, out: Var, x: Atom, axis: int) -> Expression | None:

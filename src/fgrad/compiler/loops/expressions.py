@@ -47,6 +47,7 @@ class Expression:
         "axes",
         "cost",
         "data",
+        "depth",
         "dtype",
         "high",
         "lanes",
@@ -63,11 +64,13 @@ class Expression:
         self.number = len(INTERNED)
         self.low, self.high = -_UNBOUNDED, _UNBOUNDED
         self.cost = _COSTS.get(operation, 1)
-        axes, lanes, work = 0, 1, self.cost
+        axes, lanes, work, depth = 0, 1, self.cost, 0
         for argument in set(arguments):
             axes |= argument.axes
             work += argument.work
             lanes = max(lanes, argument.lanes)
+            depth = max(depth, argument.depth)
+        self.depth: int = depth + 1
         self.axes: int = axes
         self.lanes: int = lanes
         self.work: int = work

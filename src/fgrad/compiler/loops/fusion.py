@@ -147,38 +147,24 @@ def _without(block: Block, dead: set[Buffer]) -> Iterator[Statement]:
 
 
 def _swap_in_loops(block: Block) -> Block:
-    return tuple(
-        replace(s, blocks=(*s.blocks[:-1], _swapping(s.blocks[-1])))
-        if isinstance(s, Control) and s.kind in ("for", "while")
-        else s
-        for s in block
-    )
+    return tuple(_swapping(s) if isinstance(s, Control) and s.state else s for s in block)
 
 
-def _swapping(body: Block) -> Block:
+def _swapping(loop: Control) -> Control:
     """A new state that could not be computed in place is swapped with the old, not copied."""
     kept: list[Statement] = []
     swaps: list[Swap] = []
-    first_use: dict[Buffer, bool] = {}  # Whether the body starts by reading it.
-    last_use: dict[Buffer, Statement] = {}
-    for statement in body:
-        for buffer in (*statement.reads, *statement.writes):
-            first_use.setdefault(buffer, buffer in statement.reads)
-            last_use[buffer] = statement
-    for statement in body:
+    last_use = {buffer: s for s in loop.blocks[-1] for buffer in (*s.reads, *s.writes)}
+    made = {buffer for s in loop.blocks[-1] for buffer in s.writes} - {*loop.state}
+    for statement in loop.blocks[-1]:
         pair = _copied(statement)
-        if (
-            pair
-            and first_use[pair[0]]
-            and not first_use[pair[1]]
-            and last_use[pair[0]] is statement
-            and not any(pair[1] in s.pair for s in swaps)
-        ):
+        if pair and pair[0] in loop.state and last_use[pair[0]] is statement and pair[1] in made:
             pair[0].order = pair[1].order = tuple(range(len(pair[0].shape)))
             swaps.append(Swap(pair))
+            made.remove(pair[1])
         else:
             kept.append(statement)
-    return (*kept, *swaps)
+    return replace(loop, blocks=(*loop.blocks[:-1], (*kept, *swaps)))
 
 
 def _copied(statement: Statement) -> tuple[Buffer, Buffer] | None:

@@ -105,6 +105,10 @@ class _Planner:
         return self.attempt(forced)[1]
 
 
+def _may_fail(kernel: Kernel) -> bool:
+    return any(x.operation == "checked" for x in kernel.nodes)
+
+
 def arrange(body: Block, machine: Machine) -> Block:
     plans = _Planner(body, machine).best()
     copies: set[Statement] = set()
@@ -135,8 +139,9 @@ def arrange(body: Block, machine: Machine) -> Block:
                 shared: dict[Any, Any] = {}
                 for kernel in statement.kernels if isinstance(statement, Group) else [statement]:
                     made, kernel = realized(kernel, shared)
-                    before = [alone(copy) for copy in made if copy.split is None]
-                    copies.update(before)
+                    whole = [copy for copy in made if copy.split is None]
+                    before = list(map(alone, whole))
+                    copies.update(s for s, copy in zip(before, whole) if not _may_fail(copy))
                     yield from before
                     members += [*(copy for copy in made if copy.split is not None), kernel]
                     for key in [key for key in shared if key[0].data in kernel.writes]:

@@ -150,7 +150,9 @@ def _scan(scope: Scope, equation: Equation) -> None:
         )
     _write_all(inner, body.outputs[:carries], state)
     steps = range(length)[:: -1 if equation.params["reverse"] else 1]
-    scope.statements.append(Control("for", (tuple(inner.statements),), counter, steps))
+    scope.statements.append(
+        Control("for", (tuple(inner.statements),), counter, steps, state=tuple(state))
+    )
     _define_all(scope, equation.outputs[carries:], stacks)
 
 
@@ -161,7 +163,9 @@ def _while(scope: Scope, equation: Equation) -> None:
     test = _block(scope.shared, equation.params["test"], inputs, [verdict])
     inner = _step(scope, body, inputs, state)
     _write_all(inner, body.outputs, state)
-    scope.statements.append(Control("while", (test, tuple(inner.statements)), verdict))
+    scope.statements.append(
+        Control("while", (test, tuple(inner.statements)), verdict, state=tuple(state))
+    )
 
 
 def _branches(scope: Scope, equation: Equation) -> None:

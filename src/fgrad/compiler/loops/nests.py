@@ -101,12 +101,15 @@ def _stepped(nest: Nest, kernel: Kernel, block: int) -> Nest:
         nest = merged
     if nest.vector is None:
         return nest._replace(steps={})
-    if nest.steps:
-        return nest._replace(steps={nest.vector: nest.lanes, **nest.steps})
 
     def whole(position: int, step: int) -> int:
         return math.gcd(step, block * nest.scale) if position == nest.split else step
 
+    if nest.steps:
+        given = {nest.vector: nest.lanes, **nest.steps}
+        return nest._replace(
+            steps={position: whole(position, step) for position, step in given.items()}
+        )
     lanes = whole(nest.vector, nest.lanes)
     extent, steps = nest.extents[nest.vector], {nest.vector: lanes}
     if (across := _transposed_axis(nest)) is not None and not kernel.ordered and kernel.cost <= 24:

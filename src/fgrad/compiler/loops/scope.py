@@ -129,6 +129,8 @@ class Scope:
         )
         if value.work > _MOST_WORK or (wanted_often and value.work):
             self.stored(atom)
+        elif value.depth > _MOST_WORK:  # Index arithmetic is free, but cannot pile up for ever.
+            self.copy(atom)
 
     def run(self, extents: Shape, stores: Iterable[Store], **options: Any) -> None:
         if math.prod(extents):

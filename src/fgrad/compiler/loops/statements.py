@@ -239,6 +239,7 @@ class Control:
     scalar: Buffer | None = None
     steps: range = range(1)
     waits_for: frozenset[Buffer] = frozenset()
+    state: tuple[Buffer, ...] = ()  # What a loop carries from step to step.
 
     @cached_property
     def reads(self) -> set[Buffer]:

@@ -45,6 +45,15 @@ def move_out_of_loop(loop: Equation, sweep: Sweep) -> Sequence[Atom]:
     return _sum_products_afterwards(_multiply_rows_ahead(loop, sweep), sweep)
 
 
+def _can_stack(scan: Equation, rows: Sequence[Atom]) -> bool:
+    """Whether keeping these for every step costs little beside what the scan keeps anyway."""
+    constants, carries = scan.params["constants"], scan.params["carries"]
+    kept = sum(
+        x.type.nbytes for x in (*scan.inputs[constants + carries :], *scan.outputs[carries:])
+    )
+    return bool(scan.params["length"] * sum(x.type.nbytes for x in rows) <= max(4 * kept, 1 << 20))
+
+
 def _multiply_rows_ahead(scan: Equation, sweep: Sweep) -> Equation:
     """A vector of xs times a fixed matrix, at each step, is one matrix product before the loop."""
     body = scan.params["body"]
@@ -57,6 +66,7 @@ def _multiply_rows_ahead(scan: Equation, sweep: Sweep) -> Equation:
             equation.primitive is contract_p
             and sum(stepped) == 1
             and any(x in fixed for x in equation.inputs)
+            and _can_stack(scan, equation.outputs)
         ):
             time = (_unused_label(equation.params),)
             flags = zip(("left", "right", "out"), (*stepped, True))
@@ -95,6 +105,7 @@ def _sum_products_afterwards(scan: Equation, sweep: Sweep) -> Sequence[Atom]:
                 product
                 and product.primitive is contract_p
                 and sum(x.type.size for x in product.inputs) < after.type.size
+                and _can_stack(scan, product.inputs)
             ):
                 products[position] = product
     stacked: dict[Atom, Atom] = dict(
