@@ -1,9 +1,14 @@
 """Compiling for a processor that cannot run the tests."""
 
+import llvmlite.binding
+
 from fgrad.compiler import native
 from fgrad.compiler.cpu import llvm
 from fgrad.compiler.cpu.program import write_program
 from fgrad.compiler.loops.access import Machine
+
+llvmlite.binding.initialize_all_targets()
+llvmlite.binding.initialize_all_asmprinters()
 
 
 def object_code(program, triple, strides=()):

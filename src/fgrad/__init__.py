@@ -1,11 +1,11 @@
 """Automatic differentiation of NumPy programs, compiled to native code."""
 
-from fgrad import nn, numpy, optim, random, tree
-from fgrad.checkpoints import CheckpointError, load, save
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fgrad import numpy, tree
 from fgrad.core.array import Array
 from fgrad.core.errors import EscapedTracerError, NotDifferentiableError, TracedValueError
-from fgrad.facade.modes import no_grad
-from fgrad.facade.variable import Parameter, Variable
 from fgrad.transforms.batching import vmap
 from fgrad.transforms.branches import checkpoint, cond, stop_gradient, switch
 from fgrad.transforms.checking import check_grads
@@ -16,6 +16,31 @@ from fgrad.transforms.jacobians import hessian, jacfwd, jacrev
 from fgrad.transforms.jit import eval_shape, jit, make_ir
 from fgrad.transforms.loops import fori_loop, scan, while_loop
 from fgrad.transforms.reverse import grad, linearize, value_and_grad, vjp
+
+if TYPE_CHECKING:
+    from fgrad import nn, optim, random
+    from fgrad.checkpoints import CheckpointError, load, save
+    from fgrad.facade.modes import no_grad
+    from fgrad.facade.variable import Parameter, Variable
+else:
+    # These are imported when first used, so that a program which only fits a model starts sooner.
+    _HOMES = {
+        **dict.fromkeys(("CheckpointError", "load", "save"), "checkpoints"),
+        **dict.fromkeys(("Parameter", "Variable"), "facade.variable"),
+        "no_grad": "facade.modes",
+    }
+
+    def __getattr__(name: str) -> Any:
+        if name in ("nn", "optim", "random", "scipy"):
+            return importlib.import_module(f"fgrad.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fgrad' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"fgrad.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 __all__ = [

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.linalg
+import scipy  # It imports scipy.linalg when that is first used, which takes a while.
 
 from fgrad.primitives.linalg import one_at_a_time, with_derivatives
 from fgrad.primitives.scipy_factors import narrowed, sylvester

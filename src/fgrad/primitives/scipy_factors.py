@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-import scipy.linalg
+import scipy  # It imports scipy.linalg when that is first used, which takes a while.
 
 from fgrad.core.array import Array
 from fgrad.core.errors import located
@@ -26,7 +26,10 @@ from fgrad.primitives.shapes import concatenate, pad, positions, slice_axis
 from fgrad.primitives.spectra import leading_columns
 from fgrad.primitives.triangular_factors import leading_rows, lu_tangents, unit_lower
 
-_lapack: Any = scipy.linalg.get_lapack_funcs
+
+def _lapack(*arguments: Any) -> Any:
+    return scipy.linalg.get_lapack_funcs(*arguments)
+
 
 # ---- LU
 

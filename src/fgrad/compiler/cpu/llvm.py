@@ -58,8 +58,8 @@ def _target(cpu: str) -> Target:
 
 
 def _new_target_machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
     )

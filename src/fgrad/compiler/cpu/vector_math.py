@@ -138,12 +138,14 @@ def _reduced(x: Value, format: _Format) -> tuple[Value, Value]:
 def exp(x: Value) -> Value:
     format = _Format(x)
     limit = (format.bias + format.mantissa + 3) * math.log(2)
-    q, k = _reduced(_at_least(_at_most(x, limit), -limit), format)
+    # A result of zero is chosen, not reached by underflow, which processors are slow at.
+    select, is_zero = x.function.select, x < -limit
+    q, k = _reduced(select(is_zero, 0, _at_most(x, limit)), format)
     # Scaling in two steps reaches both the subnormal numbers and infinity.
     twice_biased = k - (format.bits(format.rounder) - 2 * format.bias)
     half = twice_biased >> 1
     scale = format.power_of_two(half)
-    return _fma(q, scale, scale) * format.power_of_two(twice_biased - half)
+    return select(is_zero, 0, _fma(q, scale, scale) * format.power_of_two(twice_biased - half))
 
 
 def _moderate_expm1(x: Value) -> Value:

@@ -98,13 +98,13 @@ def _can_split(kernel: Kernel, position: int) -> bool:
     # Each part needs its own copy of a sum across the axis, which has to be small beside the work.
     summed = sum(buffer.nbytes for buffer in summed_across(kernel, position))
     if kernel.is_product:
-        return 4 * summed <= sum(x.data.nbytes for x in kernel.loads)
+        return 4 * summed <= sum(kernel.footprints[x.data] for x in kernel.loads)
     return summed <= math.prod(kernel.extents)
 
 
 def _bytes_along(kernel: Kernel, position: int) -> int:
     """How much of a kernel's data is read in whole rows of an axis, and so only once."""
-    return sum(buffer.nbytes for buffer in kernel.accesses if row_of(kernel, buffer, position))
+    return sum(size for b, size in kernel.footprints.items() if row_of(kernel, b, position))
 
 
 def _with_splits(block: Block) -> Iterator[Statement]:
@@ -116,8 +116,8 @@ def _with_splits(block: Block) -> Iterator[Statement]:
         followed = [
             b for b in kernel.reads if produced.get(b) == (row_of(kernel, b, position), extent)
         ]
-        is_long, total = extent >= _FEWEST_ROWS, sum(buffer.nbytes for buffer in kernel.accesses)
-        follows = sum(buffer.nbytes for buffer in followed)
+        is_long, total = extent >= _FEWEST_ROWS, sum(kernel.footprints.values())
+        follows = sum(kernel.footprints[buffer] for buffer in followed)
         along = _bytes_along(kernel, position) / total
         # To follow a small operand is not worth reading a large one once for each block.
         is_led = follows * 64 >= total or along >= 0.5
@@ -168,9 +168,9 @@ def _block_rows(kernels: list[Kernel], rows: int, parts: int, cycles: float) -> 
     row_bytes, fixed_bytes, least = {}, 0, 1.0
     for kernel in kernels:
         in_rows = [buffer for buffer in kernel.accesses if row_of(kernel, buffer, kernel.split)]
-        row_bytes.update({buffer: buffer.nbytes / rows for buffer in in_rows})
+        row_bytes.update({buffer: kernel.footprints[buffer] / rows for buffer in in_rows})
         if kernel.is_product:
-            fixed_bytes += sum(buffer.nbytes for buffer in kernel.accesses if buffer not in in_rows)
+            fixed_bytes += sum(size for b, size in kernel.footprints.items() if b not in in_rows)
         if math.prod(kernel.extents) < 8 * rows:  # Only the rows can fill its vectors.
             least = max(least, 8 * min(1, 20 * kernel.cycles / cycles))
     least = max(least, 2 * fixed_bytes * rows / cycles)

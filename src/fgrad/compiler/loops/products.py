@@ -60,7 +60,7 @@ def _best_tile(
             vectors = math.ceil(wide / lanes)
             loads = vectors + tall + bin(wide % lanes).count("1") // 2 * 2
             # Vectors may come from the second cache, which is slower than the arithmetic.
-            step = max(vectors * tall / 2, loads / 2, _LATENCY) + 0.05 * tall + 0.12 * vectors
+            step = max(vectors * tall / 2, loads / 2, _LATENCY) + 0.015 * tall + 0.035 * vectors
             finish = (6 * tall * width / columns if is_dot else vectors * tall) + 4
             total += across * down * (step + finish / depth)
         tiles.append((total / (columns * rows), width, height))
@@ -88,7 +88,11 @@ class _Product:
     def is_scattered(self, x: Expression, reuse: float) -> bool:
         """Whether successive steps of the sum are so far apart that they evict each other."""
         gap = min(abs(self.strides[x][p] or 0) for p in self.summed) * self.itemsize
-        return gap >= 512 and gap * self.depth > 2 * _FIRST_CACHE_BYTES and reuse >= 4
+        return (
+            gap >= 512
+            and gap * self.depth > 2 * _FIRST_CACHE_BYTES
+            and reuse >= (16 if gap % 512 else 4)
+        )
 
     def plan(self, wide: Expression, narrow: Expression, vector: int, other: int | None) -> Plan:
         extents, whole, is_dot = self.extents, self.kernel.extents, vector in self.summed
@@ -136,7 +140,7 @@ class _Product:
         elif (
             not index[-1].axes >> vector & 1
         ):  # Other things being equal, keep the program's layout.
-            cycles *= 1.03
+            cycles *= 1.02
         steps = {vector: width} | ({} if other is None else {other: height})
         return Plan(
             cycles, Schedule(self.order(wide, narrow, vector, other), vector, steps), tuple(copied)

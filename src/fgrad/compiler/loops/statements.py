@@ -140,6 +140,20 @@ class Kernel:
         return {store.buffer for store in self.stores}
 
     @cached_property
+    def footprints(self) -> dict[Buffer, int]:
+        """How many bytes of each buffer it touches, which may be one row of a loop's many."""
+        found = {}
+        for buffer, indices in self.accesses.items():
+            sizes = [
+                math.prod(
+                    n for p, n in enumerate(self.extents) if any(x.axes >> p & 1 for x in index)
+                )
+                for index in indices
+            ]
+            found[buffer] = min(buffer.nbytes, sum(sizes) * buffer.dtype.itemsize)
+        return found
+
+    @cached_property
     def cost(self) -> int:
         """Of one point, in additions."""
         return sum(x.cost for x in self.nodes) + len(self.loads) + len(self.stores)

@@ -107,8 +107,10 @@ class _Loops:
                 copied.append((access.load, None))
             elif access.load and 1 in (access.strides or ()) and self.kernel.cost <= 24 and step:
                 cost += 1.2 * lanes  # Transposed in registers.
-            else:
-                cost += 1.5 * abs(step) if step and abs(step) <= 3 and access.load else 3 * lanes
+            elif access.load and step and abs(step) <= 3:
+                cost += 1.5 * abs(step)
+            else:  # A lane at a time; and lanes that are far apart each need a cache line.
+                cost += lanes * (3 if abs(step or 0) <= 64 else 6)
         vectors = math.ceil(length / lanes) + bin(length % lanes).count("1") // 2 / 2
         cycles = ((cost * vectors + row) * self.size / length + copying) / _ADDITIONS_A_CYCLE
         return Plan(cycles, Schedule(order, vector, {}), tuple(copied))  # type: ignore[arg-type]
