@@ -57,7 +57,7 @@ def compile_program(program: Program, is_operation: bool = False) -> Runner:
 def _natively(program: Program, is_operation: bool) -> Runner:
     types, builtin = (
         program.input_types,
-        _native_function(program, program.input_types, False, is_operation),
+        _native_function(program, program.input_types, range(len(program.outputs)), is_operation),
     )
 
     def run(*values: Any) -> Sequence[Any]:
@@ -78,14 +78,17 @@ def _native_function(*arguments: Any) -> Callable[..., Any]:
     return native_function(*arguments)
 
 
-def entry_point(program: Program, types: Sequence[ArrayType]) -> Callable[..., Any]:
-    """The program as a function from users' values to `Array`s.
+def entry_point(
+    program: Program, types: Sequence[ArrayType], bare: Sequence[int] = ()
+) -> Callable[..., Any]:
+    """The program as a function from users' values to `Array`s, or to NumPy values for the
+    results numbered in `bare`.
 
     It reads its arguments in place, and returns None if one does not have the expected type.
     """
     program = simplified(program)
     if backend() == "native":
-        return _native_function(program, types, True)
+        return _native_function(program, types, bare)
     run, copies = _on_numpy(program), may_return_view(program)
 
     def entry(*leaves: Any) -> Any:
@@ -98,7 +101,8 @@ def entry_point(program: Program, types: Sequence[ArrayType]) -> Callable[..., A
         if any(x.type is not type for x, type in zip(arrays, types)):
             return None
         results = run(*[x.value for x in arrays])
-        return [Array(x.copy() if copies else x, t) for x, t in zip(results, program.output_types)]
+        made = [Array(x.copy() if copies else x, t) for x, t in zip(results, program.output_types)]
+        return [x.value if number in bare else x for number, x in enumerate(made)]
 
     return entry
 

@@ -61,7 +61,7 @@ def _executable(program: Program, strides: Strides, is_operation: bool) -> Execu
 
 
 def native_function(
-    program: Program, types: Sequence[ArrayType], wraps: bool, is_operation: bool = False
+    program: Program, types: Sequence[ArrayType], bare: Sequence[int], is_operation: bool = False
 ) -> Callable[..., Any]:
     """A simplified program as a function that returns a tuple, or None if an argument does not fit.
 
@@ -82,14 +82,12 @@ def native_function(
                 )
                 strides = (None,) * len(strides)
             if strides not in variants:
-                variants[strides] = _executable(program, strides, is_operation).builtin(
-                    types, wraps
-                )
+                variants[strides] = _executable(program, strides, is_operation).builtin(types, bare)
         return variants[strides](*arguments)
 
     if is_operation and any(type.nbytes >= LEAST_RECYCLED_BYTES for type in types):
         return strided  # Its operands are often views, for which plain code would be wasted.
-    return _executable(program, (None,) * len(types), is_operation).builtin(types, wraps, strided)
+    return _executable(program, (None,) * len(types), is_operation).builtin(types, bare, strided)
 
 
 def _strides(x: Any) -> tuple[int, ...] | None:

@@ -52,7 +52,7 @@ def report(program: Program, values: Sequence[Any]) -> Report:
         code, timed = write_program(loops, machine), write_program(loops, machine, timed=True)
         executable = Executable(program, loops, timed)
         kernels, statements = "\n".join(lines_of(loops.body)), list(outline(loops.body))
-    run = executable.builtin(program.input_types, wraps=False)
+    run = executable.builtin(program.input_types, bare=())
     run(*values)
     arena = int(ctypes.cast(executable.spare_arena, ctypes.py_object).value[0])
     clocks = [

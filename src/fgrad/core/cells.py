@@ -5,6 +5,7 @@ When nothing is being compiled, these are plain reads and writes.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from operator import attrgetter
@@ -22,6 +23,7 @@ from fgrad.core.capture import (
 )
 from fgrad.core.conversion import as_array, contiguous
 from fgrad.core.errors import TracedValueError, located
+from fgrad.core.memory import rewire
 from fgrad.core.stateful import Change, Stateful
 from fgrad.core.tracing import STATE
 from fgrad.core.types import PYTHON_SCALAR_TYPES
@@ -122,6 +124,30 @@ def live_item(mapping: Mapping[Any, Any], key: Any) -> Any:
     return capture.items[id(mapping), key]
 
 
+def _announcing(name: str) -> Callable[..., Any]:
+    def method(self: WatchedDict, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return getattr(defaultdict, name)(self, *args, **kwargs)
+        finally:
+            if self.is_pinned:
+                rewire()
+
+    return method
+
+
+class WatchedDict(defaultdict[Any, Any]):
+    """A dict that announces its changes, so compiled code need not check its items at each call."""
+
+    is_pinned = False
+    __setitem__, __delitem__ = _announcing("__setitem__"), _announcing("__delitem__")
+    __ior__, update = _announcing("__ior__"), _announcing("update")
+    pop, popitem = _announcing("pop"), _announcing("popitem")
+    clear, setdefault = _announcing("clear"), _announcing("setdefault")
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
 def _guard(owner: Any, key: Hashable, read: Reader | None, value: Any) -> None:
     """Only the first read counts: a later one may see what the function itself has set.
 
@@ -135,7 +161,12 @@ def _guard(owner: Any, key: Hashable, read: Reader | None, value: Any) -> None:
             label = f"`{key}`" if isinstance(key, str) else "an item"
             name = f"{label} of a {type(owner).__name__} changed"
             address = weak_address(owner) if read else Address(key)
-            capture.conditions[place] = Condition(name, address, read or owner.get, value)
+            is_wiring = isinstance(owner, WatchedDict)
+            if is_wiring:
+                owner.is_pinned = True
+            capture.conditions[place] = Condition(
+                name, address, read or owner.get, value, is_wiring
+            )
 
 
 def watch(owner: Any, name: str) -> Any:

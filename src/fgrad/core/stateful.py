@@ -19,6 +19,7 @@ class Change(NamedTuple):
     repeat: Callable[[Any, Any], None]
     value: Any = None  # A tree of arrays.
     writes_memory: bool = False
+    sets: str | None = None  # If the value is one array, `repeat` only sets this attribute.
 
 
 class Stateful:

@@ -242,7 +242,7 @@ class Differentiable(Holder):
             if self._node is None if self._was_leaf else is_leaf:
                 yield Change(partial(_set_requires_grad, is_leaf))
         if self._grad is not _UNREAD and self._grad is not self._first_grad:
-            yield Change(Differentiable._put_grad, self._grad)
+            yield Change(Differentiable._put_grad, self._grad, sets="_grad")
 
     def _store(self, new: Any) -> None:
         if type(new) is Array:

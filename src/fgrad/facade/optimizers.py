@@ -12,7 +12,7 @@ import numpy as np
 import fgrad.numpy as fnp
 from fgrad.core.array import Array
 from fgrad.core.capture import current_capture, weak_address
-from fgrad.core.cells import is_capturing, live_item, watch, watch_item
+from fgrad.core.cells import WatchedDict, is_capturing, live_item, watch, watch_item
 from fgrad.core.errors import located
 from fgrad.core.stateful import Change
 from fgrad.facade.base import BaseVariable
@@ -47,7 +47,7 @@ class Optimizer:
             problem = f"`params` must be a sequence of parameters, not a {type(params).__name__}."
             raise located(TypeError, problem, "Pass model.parameters(), or a list.")
         self.defaults = defaults
-        self.state: defaultdict[Any, dict[str, Any]] = defaultdict(dict)
+        self.state: defaultdict[Any, dict[str, Any]] = WatchedDict(WatchedDict)
         self._groups: list[Group] = []
         groups = list(params)
         if not groups:
@@ -115,8 +115,8 @@ class Optimizer:
         return (parameter for group in self._groups for parameter in group["params"])
 
     @property
-    def _layout(self) -> tuple[Any, ...]:
-        return tuple([(id(g), id(g["params"]), len(g["params"])) for g in self._groups])
+    def _layout(self) -> int:
+        return hash(tuple([(id(g), id(g["params"]), len(g["params"])) for g in self._groups]))
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         watch(self, "_layout")
@@ -162,7 +162,9 @@ class Optimizer:
             parameter: {name: _restored(value, parameter) for name, value in entry.items()}
             for _, parameter, entry in entries
         }
-        self.state = defaultdict(dict, state)
+        self.state = WatchedDict(
+            WatchedDict, {key: WatchedDict(None, entry) for key, entry in state.items()}
+        )
         for group, settings in zip(self._groups, saved):
             group.update(copy.deepcopy(settings), params=group["params"])
 

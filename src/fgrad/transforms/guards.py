@@ -4,6 +4,7 @@ import builtins
 import dis
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -29,7 +30,9 @@ class Guard(NamedTuple):
 
 def is_same(now: Any, before: Any) -> bool:
     if type(now) is tuple is type(before):
-        return len(now) == len(before) and all(map(is_same, now, before))
+        return len(now) == len(before) and (
+            all(map(operator.is_, now, before)) or all(map(is_same, now, before))
+        )
     if now is before or type(now) is not type(before) or type(now) not in _PLAIN_VALUES:
         return now is before
     return bool(now == before if type(now) is int else exact_key(now) == exact_key(before))

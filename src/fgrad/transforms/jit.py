@@ -90,7 +90,7 @@ class _Traced:
             return self.record
         if self.plan.is_pure and not any(self.plan.revivers):
             return self.compiled
-        return StateEntry(self.plan, self.compiled).call
+        return StateEntry(self.plan, partial(entry_point, self.program, self.types)).call
 
 
 class Jitted(Wrapper):

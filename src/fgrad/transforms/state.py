@@ -125,7 +125,7 @@ class Plan:
         )
         results = [revive(x) if revive else x for revive, x in zip(self.revivers, remaining)]
         owners = [address.find(leaves) for address, _ in self.changes]
-        for owner, (_, (repeat, structure, _)) in zip(owners, self.changes):
+        for owner, (_, (repeat, structure, *_)) in zip(owners, self.changes):
             repeat(
                 owner, structure.unflatten([next(remaining) for _ in range(structure.num_leaves)])
             )

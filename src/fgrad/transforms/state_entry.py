@@ -5,6 +5,7 @@ their wiring changes. In between, each of them costs one read and one write of i
 """
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 from fgrad.core.capture import PRESENT, Address, Condition
@@ -24,7 +25,7 @@ def _is_lasting(condition: Condition) -> bool:
 class _EntryWriter(Writer):
     """The memories and the sets of fixed keys are globals, which are set before the first call."""
 
-    def __init__(self, plan: Plan, compiled: Function, memories: dict[int, str]) -> None:
+    def __init__(self, plan: Plan, compile: Function, memories: dict[int, str]) -> None:
         super().__init__()
         self.plan, self.memories = plan, memories
         self.leaves = [f"a{number}" for number in range(len(plan.kinds))]
@@ -37,7 +38,7 @@ class _EntryWriter(Writer):
                 self.require(condition)
         for number, rivals in enumerate(plan.rivals()):
             self.keep_apart(number, *rivals)
-        self.entry = self.dispatcher(self.leaves, self.call(compiled), miss=None)
+        self.entry = self.dispatcher(self.leaves, self.call(compile), miss=None)
 
     def owner(self, address: Address) -> str:
         if id(address) not in self.owners:
@@ -71,8 +72,19 @@ class _EntryWriter(Writer):
         for other in others if groups[0] else ():
             self.miss_if(f"{other} in changed{number}" + f" or {other} in keys" * bool(changed))
 
-    def call(self, compiled: Function) -> str:
+    def call(self, compile: Function) -> str:
         plan, memories = self.plan, self.memories
+        # What goes straight into memory need not be wrapped first.
+        starts = accumulate(
+            [change.value.num_leaves for _, change in plan.changes], initial=len(plan.revivers)
+        )
+        compiled = compile(
+            [
+                n
+                for n, (a, change) in zip(starts, plan.changes)
+                if id(a) in memories and change.writes_memory
+            ]
+        )
         given = [f"{x}._fetch()" if kind else x for x, kind in zip(self.leaves, plan.kinds)]
         given += [
             f"{memories[id(a)]}.value" if id(a) in memories else f"{self.owner(a)}._fetch()"
@@ -88,8 +100,10 @@ class _EntryWriter(Writer):
         for owner, (address, change) in zip(owners, plan.changes):
             value, memory = self.rebuilt(change.value, outputs), memories.get(id(address))
             if memory and change.writes_memory:
-                self.lines.append(f"{memory}.value = {value}.value")
+                self.lines.append(f"{memory}.value = {value}")
                 self.lines.append(f"{memory}.version = {memory}.stamp = version")
+            elif change.sets and change.value.kind is None:
+                self.lines.append(f"{owner}.{change.sets} = {value}")
             else:
                 self.lines.append(f"{self.provide(change.repeat)}({owner}, {value})")
         return f"[{', '.join(results)}]"
@@ -98,8 +112,9 @@ class _EntryWriter(Writer):
 class StateEntry:
     """Like the compiled code that it wraps, `call` gives None for a call that does not fit."""
 
-    def __init__(self, plan: Plan, compiled: Function) -> None:
-        self.plan, self.compiled, self.wiring = plan, compiled, -1
+    def __init__(self, plan: Plan, compile: Function) -> None:
+        """`compile(bare)` gives the entry point, with those results as NumPy values."""
+        self.plan, self.compile, self.wiring = plan, compile, -1
         self.lasting = list(filter(_is_lasting, plan.conditions))
         self.writer: _EntryWriter | None = None
         self.rivals = [
@@ -126,7 +141,7 @@ class StateEntry:
             values.update({f"changed{number}": own, f"fixed{number}": own | rest})
         writer = self.writer
         if writer is None or writer.memories != names:
-            writer = _EntryWriter(self.plan, self.compiled, names)
+            writer = _EntryWriter(self.plan, self.compile, names)
         writer.scope.update(values)
         self.writer, self.wiring = writer, wiring
         return True

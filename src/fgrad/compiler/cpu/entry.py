@@ -16,6 +16,7 @@ from fgrad.compiler.cpu.objects import (
     NdarrayField,
     slot_offsets,
 )
+from fgrad.compiler.cpu.pool import choosing_threads
 from fgrad.core.types import INT64
 
 
@@ -28,16 +29,15 @@ class Field(IntEnum):
     SPARE_ARENA = 3  # The address of a word that holds an idle arena, or zero.
     NEW_ARENA = 4  # A Python function that makes one.
     RELEASES_GIL = 5
-    WRAPS = 6  # Whether results are `Array`s, not bare NumPy arrays.
-    ARRAY = 7  # The classes and objects that arguments are compared with.
-    NDARRAY = 8
-    INT = 9
-    BOOL = 10
-    NONE = 11
-    STRIDED = 12  # The Python function for calls with a large strided argument. Zero to trust them.
-    RECYCLE = 13  # The Python function that gives a large result its memory.
-    KEEPS_ARENA = 14
-    SIZE = 15
+    ARRAY = 6  # The classes and objects that arguments are compared with.
+    NDARRAY = 7
+    INT = 8
+    BOOL = 9
+    NONE = 10
+    STRIDED = 11  # The Python function for calls with a large strided argument. Zero to trust them.
+    RECYCLE = 12  # The Python function that gives a large result its memory.
+    KEEPS_ARENA = 13
+    SIZE = 14
 
 
 class Operand(IntEnum):
@@ -49,7 +49,8 @@ class Operand(IntEnum):
     PYTHON = 5  # For a weak type, the Python class that stands for it, and otherwise zero.
     WORD = 6  # The first of two words of the frame: for an integer's value, and a copy to release.
     IS_LARGE = 7
-    SIZE = 8
+    IS_BARE = 8  # For a result: whether it is a NumPy array, and not an `Array`.
+    SIZE = 9
 
 
 class _Entry(Function):
@@ -210,31 +211,21 @@ class _Entry(Function):
                 self.null,
             )
             item, is_large = Variable(null), record.word(Operand.IS_LARGE).load() != 0
+            is_scalar = record.word(Operand.SCALAR).load() != 0
             with self.when(is_large):
                 item.set(self.call("PyObject_CallOneArg", POINTER, self.field(Field.RECYCLE), type))
-            with self.when(~is_large):
+            with self.when(is_scalar):  # Made from any bytes, and then overwritten.
+                item.set(self.call("PyArray_Scalar", POINTER, record, dtype, null))
+            with self.when(~is_large & ~is_scalar):
                 self.call("Py_IncRef", None, dtype)
-                ndarray = self.field(Field.NDARRAY)
-                item.set(
-                    self.call(
-                        "PyArray_NewFromDescr",
-                        POINTER,
-                        ndarray,
-                        dtype,
-                        rank,
-                        shape,
-                        null,
-                        null,
-                        no_flags,
-                        null,
-                    )
-                )
-            array = item.get()
+                given = self.field(Field.NDARRAY), dtype, rank, shape, null, null, no_flags, null
+                item.set(self.call("PyArray_NewFromDescr", POINTER, *given))
+            array, target = item.get(), slot(self.arena, self.inputs + number + Word.FIRST_FREE)
             self.jump_if(array == 0, self.failure)
-            slot(self.arena, self.inputs + number + Word.FIRST_FREE).store(
-                array.at(NdarrayField.DATA).load(POINTER)
-            )
-            with self.when(self.field(Field.WRAPS) != 0):
+            target.store(array.at(SCALAR_OFFSET))
+            with self.when(~is_scalar):
+                target.store(array.at(NdarrayField.DATA).load(POINTER))
+            with self.when(record.word(Operand.IS_BARE).load() == 0):
                 item.set(
                     wrapper := self.call("PyType_GenericAlloc", POINTER, self.field(Field.ARRAY), 0)
                 )
@@ -251,7 +242,8 @@ class _Entry(Function):
         status.store(0)
         with self.when(self.field(Field.RELEASES_GIL) != 0):
             state.set(self.call("PyEval_SaveThread", POINTER))
-        self.call(self.field(Field.PROGRAM), None, self.arena)
+        with choosing_threads(self.arena):
+            self.call(self.field(Field.PROGRAM), None, self.arena)
         with self.when(state.get() != 0):
             self.call("PyEval_RestoreThread", None, state.get())
         with self.when(status.load() != 0, rarely=True):

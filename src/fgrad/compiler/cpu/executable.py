@@ -3,7 +3,7 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -16,15 +16,17 @@ from fgrad.compiler.cpu.frame import Word
 from fgrad.compiler.cpu.pool import MOST_THREADS, POOL_WORDS, write_pool
 from fgrad.compiler.cpu.program import Code
 from fgrad.compiler.cpu.recycling import LEAST_RECYCLED_BYTES, Recycler
-from fgrad.compiler.loops.statements import Buffer, LoopProgram, Site
+from fgrad.compiler.loops.statements import Buffer, Group, LoopProgram, Routine, Site, flattened
 from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.core.ir import Equation, Program
-from fgrad.core.types import INT64, PYTHON_SCALAR_TYPES, ArrayType, array_type
+from fgrad.core.types import BOOL, INT64, PYTHON_SCALAR_TYPES, ArrayType, array_type
 
 _METH_FASTCALL = 0x80
 # A shorter program keeps the GIL: getting it back from another thread could take milliseconds.
 _LEAST_CYCLES_WITHOUT_GIL = 50_000
+# A longer program always gains from threads.
+_MOST_CYCLES_TRIED_ALONE = 1_000_000
 _PYTHON_CLASSES = {type: kind for kind, type in PYTHON_SCALAR_TYPES.items()}
 
 
@@ -102,6 +104,11 @@ class Executable:
             Word.HANDLER: id(self.handler),
             Word.THREADS: threads,
         }
+        is_threaded = any(
+            isinstance(statement, (Group, Routine)) for statement in flattened(loops.body)
+        )
+        if is_threaded and threads > 1 and loops.cycles < _MOST_CYCLES_TRIED_ALONE:
+            words[Word.TRIED_THREADS] = threads
         self.constants = []
         for key, word in frame.words.items():
             if isinstance(key, Buffer) and key.constant is not None:
@@ -121,10 +128,11 @@ class Executable:
         weakref.finalize(self, ctypes.pythonapi.Py_DecRef, self.spare_arena).atexit = False
 
     def builtin(
-        self, types: Sequence[ArrayType], wraps: bool, strided: Any = None
+        self, types: Sequence[ArrayType], bare: Iterable[int], strided: Any = None
     ) -> Callable[..., Any]:
         """A built-in function that takes arguments of these types, and returns a tuple or None.
 
+        The results numbered in `bare` are NumPy arrays, and the others `Array`s.
         It passes a call with a large argument that is not in C order to `strided`. Without that,
         the caller vouches for the strides of large arguments.
         """
@@ -135,7 +143,7 @@ class Executable:
             ctypes.addressof(self.spare_arena),
             id(self.new_arena),
         )
-        table[Field.RELEASES_GIL], table[Field.WRAPS] = self.releases_gil, wraps
+        table[Field.RELEASES_GIL] = self.releases_gil
         table[Field.ARRAY : Field.NONE + 1] = [
             id(known) for known in (Array, np.ndarray, int, bool, None)
         ]
@@ -150,7 +158,13 @@ class Executable:
             record[Operand.IS_LARGE] = type.nbytes >= LEAST_RECYCLED_BYTES
             record[Operand.SCALAR] = 0 if type.ndim else id(type.dtype.type)
             record[Operand.PYTHON] = id(_PYTHON_CLASSES.get(type, ArrayType)) if type.weak else 0
+        # NumPy's two boolean scalars are shared, so such a result is an array of no axes.
+        records[
+            [len(types) + n for n, t in enumerate(self.output_types) if t.dtype == BOOL],
+            Operand.SCALAR,
+        ] = 0
         records[: len(types), Operand.WORD] = self.spare_words
+        records[[len(types) + number for number in bare], Operand.IS_BARE] = 1
         owner = (np.concatenate([table, records.reshape(-1)]), self, shapes, strided)
         runtime = _runtime()
         builtin: Callable[..., Any] = runtime.new_builtin(

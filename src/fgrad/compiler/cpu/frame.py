@@ -19,7 +19,10 @@ class Word(IntEnum):
     PARALLEL = 5  # The runtime's functions.
     POLL = 6
     CALL_PYTHON = 7
-    FIRST_FREE = 8
+    TRIED_THREADS = 8  # If not zero, THREADS is this or one, whichever has been faster.
+    CALLS = 9
+    BEST_TIME = 10  # With those threads; the next word has the best time alone.
+    FIRST_FREE = 12
 
 
 PYTHON_ERROR = -1

@@ -15,7 +15,12 @@ SCALAR_OFFSET = _HEADER  # Of the number inside a Python float or complex, or a 
 C_CONTIGUOUS_AND_ALIGNED = 0x101
 _UFUNC_LOOPS, _UFUNC_DATA, _UFUNC_COUNT = _HEADER + 16, _HEADER + 24, _HEADER + 32
 # Places in NumPy's table of C functions, which is stable throughout NumPy 2.
-_NUMPY_FUNCTIONS = {"PyArray_NewCopy": 85, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
+_NUMPY_FUNCTIONS = {
+    "PyArray_Scalar": 60,
+    "PyArray_NewCopy": 85,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+}
 
 
 class NdarrayField(IntEnum):

@@ -7,6 +7,8 @@ busy does all the parts itself, with the same result. Threads and locks are CPyt
 """
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from fgrad.compiler.cpu.builder import INT32, POINTER, Function, Module, Value, Variable
@@ -16,6 +18,9 @@ from fgrad.core.types import INT64
 MOST_THREADS = 256
 _SPINS_BEFORE_SLEEP = 4000
 _SPINS_BEFORE_YIELD = 2000
+_YIELD_FUNCTION = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+_TRIAL_CALLS = 9
+_CALLS_BETWEEN_TRIALS = 512
 
 
 class _Pool(IntEnum):
@@ -156,7 +161,7 @@ def write_pool(module: Module, triple: str) -> None:
         f.pause()
         spins.set(spins.get() + 1)
         with f.when(spins.get() > _SPINS_BEFORE_YIELD):  # The worker may be waiting for this core.
-            f.call(YIELD_FUNCTION, INT32)
+            f.call(_YIELD_FUNCTION, INT32)
     f.update("xchg", f.pool.word(_Pool.BUSY), 0)
     f.jump(done)
     f.place(alone)
@@ -166,4 +171,26 @@ def write_pool(module: Module, triple: str) -> None:
     f.finish(name="parallel")
 
 
-YIELD_FUNCTION = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+@contextmanager
+def choosing_threads(arena: Value) -> Iterator[None]:
+    """Around a short program's run: now and then, try it with threads and without.
+
+    Which is faster depends on how near the cores are and how busy. The result is the same.
+    """
+    f, threads = arena.function, slot(arena, Word.TRIED_THREADS).load()
+    phase = slot(arena, Word.CALLS).load() & (_CALLS_BETWEEN_TRIALS - 1)
+    slot(arena, Word.CALLS).store(phase + 1)
+    is_trial, is_alone = (threads != 0) & (phase < 2 * _TRIAL_CALLS), phase >= _TRIAL_CALLS
+    started = Variable(f.constant(0, INT64))
+    with f.when(is_trial, rarely=True):
+        slot(arena, Word.THREADS).store(f.select(is_alone, 1, threads))
+        started.set(f.call("llvm.readcyclecounter", INT64))
+    yield
+    with f.when(is_trial, rarely=True):
+        elapsed = f.call("llvm.readcyclecounter", INT64) - started.get()
+        best = slot(arena, is_alone.resized(INT64) + Word.BEST_TIME)
+        # The first calls each way still run on what the other way left in the caches.
+        is_settled = phase % _TRIAL_CALLS > _TRIAL_CALLS // 3
+        best.store(f.select(is_settled, f.intrinsic("smin", best.load(), elapsed), elapsed))
+        together, alone = (slot(arena, Word.BEST_TIME + k).load() for k in (0, 1))
+        slot(arena, Word.THREADS).store(f.select(together * 16 < alone * 15, threads, 1))
