@@ -26,6 +26,7 @@ from fgrad.core.types import BOOL, INT64
 
 # About 20 ms: how much work a loop does between looks at Ctrl-C, each of which needs the GIL.
 _CYCLES_BETWEEN_POLLS = 50_000_000
+_MOST_REGISTER_BUFFERS = 256
 
 
 class Code(NamedTuple):
@@ -39,6 +40,19 @@ class Code(NamedTuple):
 def write_program(program: LoopProgram, machine: Machine, timed: bool = False) -> Code:
     """With `timed`, each statement adds the clock ticks that it takes to a word of the frame."""
     return _ProgramWriter(program, machine, timed).code
+
+
+def _scalars_alone(body: Block) -> list[Buffer]:
+    """Tiny buffers that only the main function touches, which can therefore be registers."""
+    inline: dict[Buffer, None] = {}
+    shared: set[Buffer] = set()
+    for statement in flattened(body):
+        if isinstance(statement, Kernel) and not statement.extents:
+            inline.update(dict.fromkeys(statement.accesses))
+        elif not isinstance(statement, Control):
+            shared |= statement.reads | statement.writes
+    tiny = [b for b in inline if b not in shared and not b.external and b.nbytes <= 128]
+    return tiny[:_MOST_REGISTER_BUFFERS]
 
 
 class _ProgramWriter:
@@ -57,6 +71,9 @@ class _ProgramWriter:
             slot(self.arena, self.frame.word(buffer)).store(
                 self.arena.at(self.plan.offsets[buffer])
             )
+        self.registers = {
+            b: main.allocate(f"[{b.nbytes} x i8]") for b in _scalars_alone(program.body)
+        }
         is_long = program.cycles > _CYCLES_BETWEEN_POLLS
         self.budget = Variable(main.constant(_CYCLES_BETWEEN_POLLS, INT64)) if is_long else None
         self.can_fail = bool(program.sites)
@@ -68,6 +85,8 @@ class _ProgramWriter:
         )
 
     def pointer(self, arena: Value, buffer: Buffer) -> Value:
+        if buffer in self.registers:
+            return self.registers[buffer]
         if buffer.external or buffer in self.swapped:
             return slot(arena, self.frame.word(buffer)).load(POINTER)
         return arena.at(self.plan.offsets[buffer])

@@ -28,6 +28,7 @@ from fgrad.compiler.loops.expressions import (
     divided,
     flat_index,
     load,
+    loads_in,
     node,
     number,
     select,
@@ -35,7 +36,7 @@ from fgrad.compiler.loops.expressions import (
     substitute,
 )
 from fgrad.compiler.loops.scope import Lowering, Scope, whole
-from fgrad.compiler.loops.statements import Site, Store, identity
+from fgrad.compiler.loops.statements import Buffer, Site, Store, identity
 from fgrad.core.ir import Atom, Literal, Var
 from fgrad.core.types import BOOL, FLOAT32, FLOAT64, INT64, Shape
 from fgrad.primitives.contraction import Labels, label_extents
@@ -160,11 +161,19 @@ def _positions(scope: Scope, x: Atom, indices: Sequence[Atom], taken: Atom) -> l
     return found + _axes(taken)[indices[0].type.ndim :]
 
 
+def _keep_rows_whole(buffer: Buffer) -> None:
+    """What is looked up by row must have each row in one place."""
+    buffer.order = buffer.order or tuple(range(len(buffer.shape)))
+
+
 def _gather(scope: Scope, out: Var, x: Atom, *indices: Atom) -> Expression | None:
     if not x.type.size:
         return None
     positions = _positions(scope, x, indices, out)
     value = at(scope.reused(x, 4 * out.type.size / x.type.size), positions)
+    for read in loads_in([value]):
+        if any(index.operation == "checked" for index in read.arguments):
+            _keep_rows_whole(read.data)
     # A read of a constant array does not look at its index.
     unread = [
         p
@@ -183,6 +192,7 @@ def _scatter(
         return None
     buffer = scope.writable(x, out, [updates, *indices])
     index = buffer.place(_positions(scope, x, indices, updates), x.type.shape)
+    _keep_rows_whole(buffer)
     in_turn = frozenset(range(indices[0].type.ndim) if mode == "set" else ())
     scope.run(
         updates.type.shape,

@@ -99,7 +99,7 @@ def _can_split(kernel: Kernel, position: int) -> bool:
     summed = sum(buffer.nbytes for buffer in summed_across(kernel, position))
     if kernel.is_product:
         return 4 * summed <= sum(kernel.footprints[x.data] for x in kernel.loads)
-    return summed <= math.prod(kernel.extents)
+    return 2 * summed <= math.prod(kernel.extents) * kernel.stores[0].buffer.dtype.itemsize
 
 
 def _bytes_along(kernel: Kernel, position: int) -> int:
@@ -117,6 +117,9 @@ def _with_splits(block: Block) -> Iterator[Statement]:
             b for b in kernel.reads if produced.get(b) == (row_of(kernel, b, position), extent)
         ]
         is_long, total = extent >= _FEWEST_ROWS, sum(kernel.footprints.values())
+        indirect = max((x.axes for x in kernel.nodes if x.operation == "checked"), default=0)
+        if indirect and 1 << position > indirect:  # It would cut the rows that are looked up.
+            is_long = False
         follows = sum(kernel.footprints[buffer] for buffer in followed)
         along = _bytes_along(kernel, position) / total
         # To follow a small operand is not worth reading a large one once for each block.
@@ -178,7 +181,12 @@ def _block_rows(kernels: list[Kernel], rows: int, parts: int, cycles: float) -> 
     is_cached = len(kernels) > 1 or kernels[0].is_product
     wanted = min(max(cached if is_cached else rows, least), max(rows / parts, least), rows / 2)
     # Whole vectors and tiles; then equal blocks, with the same number of them in each part.
-    granule = min(32, 2 ** int(math.log2(max(wanted / 1.4, 1)) + 0.5))
     count = max(2, round(rows / wanted))
     count = parts * round(count / parts) if count >= parts else 2 ** round(math.log2(count))
-    return int(granule * math.ceil(rows / count / granule))
+    sizes = [granule * math.ceil(rows / count / granule) for granule in (32, 16, 8, 4, 2, 1)]
+    # The coarsest that wastes little: some thread has to do whole blocks for half of the rows.
+    longest = [size * math.ceil(rows / size / 2) for size in sizes]
+    slack = 1.03 if wanted >= 16 else 1.2
+    return next(
+        s for s, n in zip(sizes, longest) if n <= slack * min(longest) and s <= 1.5 * sizes[-1]
+    )

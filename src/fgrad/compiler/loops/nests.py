@@ -99,12 +99,18 @@ def _stepped(nest: Nest, kernel: Kernel, block: int) -> Nest:
         or block * merged.scale % nest.lanes == 0
     ):
         nest = merged
-    if nest.vector is None:
-        return nest._replace(steps={})
 
     def whole(position: int, step: int) -> int:
         return math.gcd(step, block * nest.scale) if position == nest.split else step
 
+    if nest.vector is None:
+        # Each step of a running total waits for the last, so run several rows side by side.
+        is_running = len(kernel.ordered) == 1 and not kernel.reads.isdisjoint(kernel.writes)
+        return nest._replace(
+            steps={
+                p: whole(p, 4) for p in nest.order[-2:-1] if is_running and p not in kernel.ordered
+            }
+        )
     if nest.steps:
         given = {nest.vector: nest.lanes, **nest.steps}
         return nest._replace(

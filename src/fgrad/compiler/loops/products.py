@@ -60,7 +60,9 @@ def _best_tile(
             vectors = math.ceil(wide / lanes)
             loads = vectors + tall + bin(wide % lanes).count("1") // 2 * 2
             # Vectors may come from the second cache, which is slower than the arithmetic.
-            step = max(vectors * tall / 2, loads / 2, _LATENCY) + 0.015 * tall + 0.035 * vectors
+            step = (
+                max(vectors * tall / 2, loads / 2, _LATENCY * 1.04) + 0.015 * tall + 0.035 * vectors
+            )
             finish = (6 * tall * width / columns if is_dot else vectors * tall) + 4
             total += across * down * (step + finish / depth)
         tiles.append((total / (columns * rows), width, height))
