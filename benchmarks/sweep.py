@@ -136,20 +136,19 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     columns = ["numpy", "uncompiled", "compiled", "gradient", "compiled gradient"]
-    if options.all:
-        print(f"Microseconds. Small: {', '.join(columns[:3])}. Large: {', '.join(columns)}.")
+    print(f"Microseconds. Small: {', '.join(columns[:3])}. Large: {', '.join(columns)}.")
     rows = [row for row in all_rows() if re.search(options.match, str(row))]
-    slow = []
+    slow = 0
     for row in rows:
         small, large = measure(row, draw(row, row.shortest + 3), False), {}
         if row.large and row.letters:
             large = measure(row, draw(row, large_length(row)), True)
-        if options.all:
+        found = faults(large)
+        slow += bool(found)
+        if options.all or found:
             line = f"{in_microseconds(small, columns[:3])} | {in_microseconds(large, columns)}"
-            print(f"{described(row):64} {line}", flush=True)
-        if found := faults(large):
-            slow.append(f"{described(row):64} {'; '.join(found)}")
-    print(f"\n{len(slow)} of {len(rows)} rows are over a limit.", *slow, sep="\n")
+            print(f"{described(row):64} {line}  {'; '.join(found)}", flush=True)
+    print(f"\n{slow} of {len(rows)} rows are over a limit.")
 
 
 if __name__ == "__main__":

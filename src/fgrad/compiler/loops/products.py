@@ -61,7 +61,9 @@ def _best_tile(
             loads = vectors + tall + bin(wide % lanes).count("1") // 2 * 2
             # Vectors may come from the second cache, which is slower than the arithmetic.
             step = (
-                max(vectors * tall / 2, loads / 2, _LATENCY * 1.04) + 0.015 * tall + 0.035 * vectors
+                max(vectors * tall / 2, loads / 2, _LATENCY * 1.04)
+                + 0.015 * tall
+                + 0.02 * vectors**2
             )
             finish = (6 * tall * width / columns if is_dot else vectors * tall) + 4
             total += across * down * (step + finish / depth)
