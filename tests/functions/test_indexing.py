@@ -71,3 +71,19 @@ def test_a_write_that_would_lose_data_is_refused():
         fnp.arange(3).at[0].set(0.5)
     with pytest.raises(TypeError, match=r"x\.at\[i\]\.set"):
         fnp.arange(3)[0] = 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "amount"),
+    [("f8", np.uint8(3)), ("i8", np.uint8(3)), ("f4", np.int8(-128)), ("u1", 1), ("f8", True)],
+)
+def test_subtracting_integers_that_have_no_negative(dtype, amount):
+    x = np.full(2, 9, dtype)
+    expected = x.copy()
+    np.subtract.at(expected, [0, 0], amount)
+
+    def subtract(x, amount):
+        return fnp.asarray(x).at[[0, 0]].subtract(amount)
+
+    for f in (subtract, fg.jit(subtract)):
+        np.testing.assert_array_equal(np.asarray(f(x, amount)), expected, strict=True)

@@ -275,7 +275,10 @@ class At:
         return self._update(values, "add")
 
     def subtract(self, values: Any) -> Any:
-        return self._update(operator.neg(operand(values)), "add")
+        values = operand(values)
+        if values.dtype.kind in "biu":  # Negated in its own dtype, a uint8 3 would become 253.
+            values = cast(values, self.array.dtype)
+        return self._update(operator.neg(values), "add")
 
     def multiply(self, values: Any) -> Any:
         return self._update(values, "multiply")
