@@ -1,6 +1,7 @@
 """Each error names its cause, the user's line, and what to write instead."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fgrad
@@ -32,6 +33,7 @@ MISUSES = [
     (lambda: fgrad.jit(lambda x: 1, static_argnames="y"), ValueError, "no argument 'y'"),
     (lambda: fgrad.jit(lambda n: fnp.zeros(n))(3), TypeError, "`n`.*static_argnums"),
     (lambda: fgrad.jit(lambda x: x[x > 0])(X), TypeError, "where"),
+    (lambda: fgrad.grad(lambda x: pd.Series(X) @ x)(X), TypeError, r"to_numpy\(\) @ x"),
 ]
 
 

@@ -158,6 +158,8 @@ class Array:
             "For np.asarray(x), write fgrad.numpy.asarray(x).",
             "For buffer[i] = x, write buffer = fgrad.numpy.asarray(buffer).at[i].set(x).",
             "For table[x] or table.dot(x), write fgrad.numpy.asarray(table)[x] or table @ x.",
+            "For frame @ x with pandas data, write frame.to_numpy() @ x.",
+            "For a function of SciPy's that is not a ufunc, use the one in fgrad.scipy.",
         )
         view = np.asarray(value).view()
         view.flags.writeable = False

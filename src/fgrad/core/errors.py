@@ -10,7 +10,9 @@ from typing import NamedTuple, TypeVar
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
-_NUMERICAL_LIBRARIES = tuple(f"-packages{os.sep}{name}{os.sep}" for name in ("numpy", "scipy"))
+_NUMERICAL_LIBRARIES = tuple(
+    f"-packages{os.sep}{name}{os.sep}" for name in ("numpy", "scipy", "pandas")
+)
 
 Error = TypeVar("Error", bound=BaseException)
 
@@ -41,7 +43,7 @@ class Source(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def is_library_file(file: str) -> bool:
-    """Whether a file belongs to fgrad, NumPy, SciPy or Python, and so not to the user."""
+    """Whether a file belongs to fgrad, NumPy, SciPy, pandas or Python, and so not to the user."""
     if file.startswith((_PACKAGE, "<fgrad", "<frozen")):
         return True
     if "-packages" in file:
