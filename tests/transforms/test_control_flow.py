@@ -159,3 +159,14 @@ def test_uncompiled_bodies_may_branch_on_values():
 def test_misuse(run, misuse, error, message):
     with pytest.raises(error, match=message):
         run(misuse, XS)
+
+
+def test_hints_written_for_jax_leave_the_result_and_the_argument_alone():
+    def f(x):
+        cube = fgrad.fori_loop(0, 2, lambda i, c: c * x, x, unroll=True)
+        add = fgrad.checkpoint(lambda c, row: (c + row, None), prevent_cse=False)
+        return fgrad.scan(add, 0.0, cube, unroll=2)[0]
+
+    x = np.arange(3.0)
+    assert fgrad.jit(donate_argnums=0)(fgrad.grad(f))(x).tolist() == [0, 3, 12]
+    assert x.tolist() == [0, 1, 2]

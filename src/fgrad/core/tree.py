@@ -111,6 +111,10 @@ class Structure(NamedTuple):
                 ]
         raise located(ValueError, f"trees do not match: expected {self}, got {flatten(tree)[1]}.")
 
+    def classes(self) -> set[Any]:
+        """The classes of the tree's containers."""
+        return {self.kind}.union(*[child.classes() for child in self.children]) - {None}
+
     def labels(self) -> list[str]:
         """How each child is reached from this node, such as "[0]" or ".bias"."""
         if isinstance(self.data, DictKeys):

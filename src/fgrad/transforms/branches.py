@@ -124,10 +124,13 @@ def _checkpoint(fun: Function, args: Any, kwargs: Any, static_argnums: Any) -> A
     return staged.structure.unflatten(map(conformed, results, staged.output_types))
 
 
-def checkpoint(fun: Function, *, static_argnums: int | Sequence[int] = ()) -> Function:
+def checkpoint(
+    fun: Function, *, prevent_cse: bool = True, static_argnums: int | Sequence[int] = ()
+) -> Function:
     """Make reverse mode recompute `fun`'s intermediate values rather than keep them.
 
     `fun` is traced, so Python may branch only on the arguments in `static_argnums`.
+    `prevent_cse`, a hint to JAX's compiler, changes nothing.
     """
     return Transformed(_checkpoint, fun, static_argnums)
 

@@ -15,6 +15,13 @@ from fgrad.transforms.wrapper import Wrapper
 
 _UNBOUND = object()
 _PLAIN_VALUES = (bool, int, float, complex, str)
+# Methods that code runs without naming them.
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+_OPERATORS = frozenset(
+    f"__{side}{name}__"
+    for name in ("add", "sub", "mul", "matmul", "truediv", "pow", "neg", "getitem", "iter")
+    for side in ("", "r", "i")
+)
 
 
 class Guard(NamedTuple):
@@ -107,9 +114,14 @@ def _callables_within(value: Any, attributes: Iterable[str]) -> Iterator[Any]:
         yield value.__func__
     elif isinstance(value, FunctionType):
         yield from (vars(value).get("__wrapped__"), *(value.__defaults__ or ()))
+        yield from (value.__kwdefaults__ or {}).values()
+    elif isinstance(value, property):
+        yield value.fget
     elif isinstance(value, (list, tuple, dict)):
         items = value.values() if isinstance(value, dict) else value
         yield from (filter(callable, items) if len(value) <= 256 else ())
+        if hasattr(type(value), "_fields"):  # A named tuple may have methods.
+            yield type(value)
     elif _is_users(value) if isinstance(value, ModuleType) else type(value).__module__ != "numpy":
         if callable(value) and not isinstance(
             value, type
@@ -117,9 +129,11 @@ def _callables_within(value: Any, attributes: Iterable[str]) -> Iterator[Any]:
             attributes = ["forward", *attributes]
             parts = getattr(value, "__dict__", {}).values()
             yield from (x for x in parts if callable(x) or isinstance(x, (list, dict)))
-        for name in ("__call__", *attributes):
+        kind = value if isinstance(value, type) else type(value)
+        unnamed = [name for base in kind.__mro__ for name in _OPERATORS.intersection(vars(base))]
+        for name in (*unnamed, *(_CONSTRUCTORS if kind is value else ()), "__call__", *attributes):
             found = inspect.getattr_static(value, name, None)
-            if callable(found) or isinstance(found, (classmethod, ModuleType)):
+            if callable(found) or isinstance(found, (classmethod, property, ModuleType)):
                 yield found
 
 

@@ -175,7 +175,8 @@ class Jitted(Wrapper):
         return staged.structure.unflatten(plan.finish(outputs, this.leaves))
 
     def _remember(self, this: Call, staged: Staged, plan: Plan) -> _Traced:
-        traced = _Traced(staged, plan, rebinding_guards(self.__wrapped__, *this.static.values()))
+        roots = (self.__wrapped__, *this.static.values(), *this.structure.classes())
+        traced = _Traced(staged, plan, rebinding_guards(*roots))
         forget = partial(_forget, weakref.ref(self), this.signature)
         for place, key in this.signature.static:
             if type(key) is int:  # Known by its id, which must not outlive the object.
@@ -239,20 +240,33 @@ def jit(
     *,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
 ) -> Callable[Parameters, Result]: ...
 @overload
 def jit(
     *,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]: ...
-def jit(fun: Any = MISS, *, static_argnums: Any = None, static_argnames: Any = None) -> Any:
+def jit(
+    fun: Any = MISS,
+    *,
+    static_argnums: Any = None,
+    static_argnames: Any = None,
+    donate_argnums: Any = None,
+    donate_argnames: Any = None,
+) -> Any:
     """Compile `fun`, loops and branches included, into one native function.
 
     It is traced again for new shapes, dtypes, tree structures or static values, and when a global
     or closure variable that it names is rebound. Static arguments are hashable Python values, on
     which `fun` may branch; all others are arrays, numbers or trees of them. `fun` may also read
     and change variables, modules and optimizers, whether it is passed them or closes over them.
+    `donate_argnums` and `donate_argnames` permit reuse of an argument's memory, as in JAX; fgrad
+    never takes that up, so the argument stays valid.
     """
     if fun is MISS:
         return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)

@@ -117,10 +117,8 @@ def scan(
 
     Returns the last carry and the stacked `y`s. Each may be a tree, and the carry keeps its
     shapes and dtypes. `reverse` runs from the last row to the first. The compiler lays out loops
-    itself, so `unroll` must be 1.
+    itself, so `unroll`, which in JAX affects only speed, changes nothing.
     """
-    if unroll != 1:
-        raise located(NotImplementedError, "scan does not take unroll.", "Remove the argument.")
     state, (rows, row_structure) = _State("scan", init), flatten_arrays(xs)
     steps, carries = _scan_length(rows, length), len(state.types)
 
@@ -203,8 +201,18 @@ def while_loop(
     return state.end(results)
 
 
-def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
-    """Run `state = body_fun(i, state)` for `i` from `lower` up to, but not including, `upper`."""
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, Any], Any],
+    init_val: Any,
+    *,
+    unroll: int | bool | None = None,
+) -> Any:
+    """Run `state = body_fun(i, state)` for `i` from `lower` up to, but not including, `upper`.
+
+    As in `scan`, `unroll` changes nothing.
+    """
     lower, upper = as_array(lower), as_array(upper)
     for bound in (lower, upper):
         if bound.shape or bound.dtype.kind not in "iu":
