@@ -33,13 +33,13 @@ TENFOLD = {
 }
 
 
-def unrolled(lib, rng, operations):
+def unrolled(lib, rng, operations, shape):
     def loss(x, w):
         for step in range(operations // 5):
             x = x + lib.np.tanh(x * w + step % 7) * 0.01
         return lib.np.sum(x)
 
-    return lib.value_and_grad(loss), (rng.normal(size=100), rng.normal(size=100))
+    return lib.value_and_grad(loss), (rng.normal(size=shape), rng.normal(size=shape))
 
 
 def measure(name, sizes):
@@ -54,7 +54,9 @@ def measure(name, sizes):
 def main():
     os.environ["FGRAD_CACHE_DIR"] = ""
     pairs = {name: (WORKLOADS[name][1]["large"], sizes) for name, sizes in TENFOLD.items()}
-    pairs |= {"pair_forces": ((316,), (1000,)), "unrolled": ((1000,), (10_000,))}
+    pairs["pair_forces"] = (316,), (1000,)
+    for name, shape in {"unrolled vectors": (100,), "unrolled scalars": ()}.items():
+        pairs[name] = (1000, shape), (10_000, shape)
     print(f"{'growth for 10x the work':26}{'a call':>9}{'first call':>12}{'memory':>9}")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name, sizes in pairs.items():

@@ -112,16 +112,16 @@ ROWS = [
     ).but(call=left_and_right, reference=as_complex(scipy.linalg.eig)),
     row("eigvals", general("n n", "dD")),
     row("expm", general("b n n", INEXACT)).but(tolerance=4),
-    row("expm_frechet", general("n n", "dD"), general("n n", "dD")),
+    row("expm_frechet", general("n n", "dD"), general("n n", "dD")).but(large=10_000),
     *(
-        row(name, square()).but(reference=as_complex(getattr(scipy.linalg, name)))
+        row(name, square()).but(reference=as_complex(getattr(scipy.linalg, name)), large=10_000)
         for name in ("sqrtm", "logm")
     ),
     row("fractional_matrix_power", square(), between(0.2, 0.8, "", "d")).but(
-        reference=as_complex(scipy.linalg.fractional_matrix_power)
+        reference=as_complex(scipy.linalg.fractional_matrix_power), large=10_000
     ),
     *(
-        row(name, general("n n", "dD")).but(tolerance=4)
+        row(name, general("n n", "dD")).but(tolerance=4, large=10_000)
         for name in ("cosm", "sinm", "tanm", "coshm", "sinhm", "tanhm")
     ),
     plain_row("block_diag", number("a b"), number("c"), number("")),

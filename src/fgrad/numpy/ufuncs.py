@@ -187,6 +187,8 @@ bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
 
 def _constant_power(x: Array, exponent: float, kind: type) -> Any:
     x = cast(x, np.power.resolve_dtypes((promotion_key(x), kind, None))[0])
+    if exponent == 0:
+        return filled(x.type.strong, 1)
     if exponent == 0.5:
         return arithmetic.sqrt(x)
     if exponent == -1 and not x.type.inexact and x.size:
@@ -198,7 +200,7 @@ def _constant_power(x: Array, exponent: float, kind: type) -> Any:
 
 def power(x: Any, y: Any, /, **options: Any) -> Any:
     """Like `np.power`. The common constant exponents need no call of pow."""
-    if type(y) in (int, float) and y in (2, 3, 4, 1, 0.5, -1) and not options:
+    if type(y) in (int, float) and y in (2, 3, 4, 1, 0.5, -1, 0) and not options:
         return apply(_constant_power, (x,), (y, type(y)))
     return _general_power(x, y, **options)
 

@@ -71,10 +71,20 @@ def dense(cotangent: Any) -> Any:
     return cotangent.dense() if isinstance(cotangent, Scattered) else cotangent
 
 
+def _zero_unless(mask: Array, value: Array) -> Any:
+    return unmasked(Masked(value, mask))
+
+
 def finished(cotangent: Any) -> Array:
     """A cotangent as the array that users see."""
-    result: Array = unmasked(_as_array(cotangent))
-    return result
+    result = _as_array(cotangent)
+    if not isinstance(result, Masked):
+        return result  # type: ignore[no-any-return]
+    # As an operation, so that it is cached, and native if it is large.
+    masked: Array = (
+        result.value if result.applied else apply(_zero_unless, (result.mask, result.value))
+    )
+    return masked
 
 
 def _as_array(cotangent: Any) -> Any:

@@ -1,5 +1,6 @@
 """Code for a whole loop program: one function that calls its kernels, and a task for each group."""
 
+import itertools
 from typing import NamedTuple
 
 from fgrad.compiler.cpu.builder import POINTER, Function, Module, Value, Variable
@@ -26,7 +27,8 @@ from fgrad.core.types import BOOL, INT64
 
 # About 20 ms: how much work a loop does between looks at Ctrl-C, each of which needs the GIL.
 _CYCLES_BETWEEN_POLLS = 50_000_000
-_MOST_REGISTER_BUFFERS = 256
+# LLVM's time grows faster than the size of one function.
+_MOST_INLINE_NODES = 3000
 
 
 class Code(NamedTuple):
@@ -42,17 +44,19 @@ def write_program(program: LoopProgram, machine: Machine, timed: bool = False) -
     return _ProgramWriter(program, machine, timed).code
 
 
-def _scalars_alone(body: Block) -> list[Buffer]:
-    """Tiny buffers that only the main function touches, which can therefore be registers."""
-    inline: dict[Buffer, None] = {}
-    shared: set[Buffer] = set()
-    for statement in flattened(body):
-        if isinstance(statement, Kernel) and not statement.extents:
-            inline.update(dict.fromkeys(statement.accesses))
-        elif not isinstance(statement, Control):
-            shared |= statement.reads | statement.writes
-    tiny = [b for b in inline if b not in shared and not b.external and b.nbytes <= 128]
-    return tiny[:_MOST_REGISTER_BUFFERS]
+def _inline_kernels(body: Block) -> list[Kernel]:
+    """Kernels of scalars are not worth a call, as long as the main function stays small."""
+    scalars = [s for s in flattened(body) if isinstance(s, Kernel) and not s.extents]
+    sizes = itertools.accumulate(len(kernel.nodes) for kernel in scalars)
+    return [kernel for kernel, size in zip(scalars, sizes) if size <= _MOST_INLINE_NODES]
+
+
+def _registers(body: Block, inline: list[Kernel]) -> list[Buffer]:
+    """Tiny buffers that only the main function touches, which therefore need no memory."""
+    others = {s for s in flattened(body) if not isinstance(s, Control)}.difference(inline)
+    shared = {buffer for statement in others for buffer in statement.reads | statement.writes}
+    used = dict.fromkeys(buffer for kernel in inline for buffer in kernel.accesses)
+    return [b for b in used if b not in shared and not b.external and b.nbytes <= 128]
 
 
 class _ProgramWriter:
@@ -71,8 +75,10 @@ class _ProgramWriter:
             slot(self.arena, self.frame.word(buffer)).store(
                 self.arena.at(self.plan.offsets[buffer])
             )
+        inline = _inline_kernels(program.body)
+        self.inline = set(inline)
         self.registers = {
-            b: main.allocate(f"[{b.nbytes} x i8]") for b in _scalars_alone(program.body)
+            b: main.allocate(f"[{b.nbytes} x i8]") for b in _registers(program.body, inline)
         }
         is_long = program.cycles > _CYCLES_BETWEEN_POLLS
         self.budget = Variable(main.constant(_CYCLES_BETWEEN_POLLS, INT64)) if is_long else None
@@ -130,10 +136,10 @@ class _ProgramWriter:
             )
 
     def kernel(self, kernel: Kernel) -> None:
-        if kernel.extents:
+        if kernel not in self.inline:
             pointers = [self.pointer(self.arena, buffer) for buffer in kernel.accesses]
             self.main.call(self.kernel_function(kernel), None, self.arena, *pointers)
-        else:  # Scalars are not worth a call.
+        else:
             KernelWriter(
                 self.main, self.frame, self.arena, lambda b: self.pointer(self.arena, b)
             ).write(kernel, self.machine)
