@@ -42,6 +42,8 @@ class Optimizer:
         state: For each parameter, a dict of what the optimizer remembers about it.
     """
 
+    _attributes: WatchedDict
+
     def __init__(self, params: Iterable[Any], defaults: Group) -> None:
         if isinstance(params, (BaseVariable, set)):
             problem = f"`params` must be a sequence of parameters, not a {type(params).__name__}."
@@ -54,6 +56,11 @@ class Optimizer:
             raise located(ValueError, "the optimizer got an empty parameter list.")
         for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
             self.add_param_group(group)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "state":  # Announced, so that compiled code need not check it at each call.
+            vars(self).setdefault("_attributes", WatchedDict())[name] = value
+        super().__setattr__(name, value)
 
     def add_param_group(self, param_group: Group) -> None:
         """Optimize more parameters. Settings that the group lacks come from the defaults."""
@@ -79,6 +86,9 @@ class Optimizer:
             # Code outside fgrad takes these numbers as constants, so a new value must recompile.
             self._check_rates_are_known()
             watch(self, "_numbers")
+            watch_item(self._attributes, "state")
+            for parameter in list(self.state):
+                self._watch_state(parameter)
         return self._groups
 
     @param_groups.setter
@@ -91,6 +101,13 @@ class Optimizer:
             value for each in (*self._groups, *self.state.values()) for value in each.values()
         ]
         return self._layout, *[each for each in values if isinstance(each, (numbers.Number, tuple))]
+
+    def _watch_state(self, parameter: Any) -> None:
+        """Compiled code holds on to these variables, so it must notice when they are replaced."""
+        entry = watch_item(self.state, parameter)
+        for name, value in entry.items():
+            if isinstance(value, BaseVariable):
+                watch_item(entry, name)
 
     def _schedule_later(self, scheduler: Any, step: Callable[[Any, Any], None]) -> bool:
         """Under `jit`, have a scheduler's step run after each call instead of now."""
@@ -252,7 +269,7 @@ class _RuleOptimizer(Optimizer):
                 loss = closure()
         watch(self, "_layout")
         self._check_rates_are_known()
-        watch(self, "state")
+        watch_item(self._attributes, "state")
         with no_grad():
             for group, form in zip(self._groups, watch(self, "_forms")):
                 if form not in self._rules:
@@ -296,12 +313,12 @@ class _RuleOptimizer(Optimizer):
         for name in rule.form.slots:
             if entry.get(name) is None:
                 entry[name] = wrap(self._new_rule(group).initial_slot(name, parameter.array))
+                if isinstance(self, SGD):  # A new momentum starts as the gradient, undampened.
+                    entry["step"] = wrap(fnp.zeros((), np.int64))
             elif entry[name].array_type.dtype != dtype:
                 entry[name] = wrap(convert(entry[name].array, dtype))
         if is_capturing():
-            watch_item(self.state, parameter)
-            for name in entry:
-                watch_item(entry, name)
+            self._watch_state(parameter)
         return [entry["step"], parameter, *[entry[name] for name in rule.form.slots]]
 
 

@@ -9,7 +9,7 @@ import fgrad.numpy as fnp
 from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.core.operation import operation
-from fgrad.core.types import BOOL, DType, checked_dtype
+from fgrad.core.types import BOOL, FLOAT32, DType, checked_dtype
 from fgrad.learning.arguments import along, apply_optional, floating
 from fgrad.learning.gaussian import normal_cdf
 from fgrad.numpy.arguments import axis_number, static_axis
@@ -149,6 +149,8 @@ def _gelu(x: Array, approximate: bool) -> Any:
     x = floating(x)
     if not approximate:
         return x * normal_cdf(x)
+    if x.dtype == np.float16:  # The slope of the cube overflows beyond 147.
+        return convert(_gelu(convert(x, FLOAT32), True), x.dtype)
     return x * (0.5 + 0.5 * fnp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
 
 

@@ -31,19 +31,24 @@ def _dropout(x: Array, key: Array, p: Array, shared_axes: int) -> Any:
 
 
 def dropout(
-    x: Any, p: float = 0.5, training: bool = True, inplace: bool = False, *, shared_axes: int = 0
+    input: Any,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    shared_axes: int = 0,
 ) -> Any:
     """While training, zero each element with probability `p` and scale up the others."""
     dense.check_probability(p)
     if not training or (isinstance(p, (int, float)) and p == 0):
-        return x
-    out = run(_dropout, (x, next_key(), p), (shared_axes,))
-    return x.assign(out) if inplace and isinstance(x, BaseVariable) else out
+        return input
+    out = run(_dropout, (input, next_key(), p), (shared_axes,))
+    return input.assign(out) if inplace and isinstance(input, BaseVariable) else out
 
 
-def dropout2d(x: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+def dropout2d(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
     """`dropout` of whole channels of (batch, channels, ...)."""
-    return dropout(x, p, training, inplace, shared_axes=max(x.ndim - 2, 0))
+    return dropout(input, p, training, inplace, shared_axes=max(input.ndim - 2, 0))
 
 
 def _training_batch_norm(*arguments: Any) -> Any:
@@ -57,7 +62,7 @@ def _running_batch_norm(*arguments: Any) -> Any:
 
 
 def batch_norm(
-    x: Any,
+    input: Any,
     running_mean: Any,
     running_var: Any,
     weight: Any = None,
@@ -68,10 +73,10 @@ def batch_norm(
 ) -> Any:
     """Standardize each channel. Training writes to the running statistics, which may be None."""
     if not training:
-        return compute(_running_batch_norm, (x, running_mean, running_var, weight, bias), eps)
+        return compute(_running_batch_norm, (input, running_mean, running_var, weight, bias), eps)
     running = running_mean, running_var
     arrays = [None if each is None else each.array for each in running]
-    out, *moved = compute(_training_batch_norm, (x, *arrays, weight, bias, momentum), eps)
+    out, *moved = compute(_training_batch_norm, (input, *arrays, weight, bias, momentum), eps)
     with no_grad():
         for variable, value in zip(running, moved):
             if variable is not None:
@@ -84,12 +89,12 @@ def _row_numbers(indices: Array, rows: int) -> Array:
 
 
 def embedding(
-    indices: Any, weight: Any, padding_idx: int | None = None, *, sparse: bool = False
+    input: Any, weight: Any, padding_idx: int | None = None, *, sparse: bool = False
 ) -> Any:
-    """The rows of `weight` at `indices`. If `sparse`, its gradient holds those rows alone."""
+    """The rows of `weight` at `input`. If `sparse`, its gradient holds those rows alone."""
     if not sparse:
-        return run(dense.embedding, (indices, weight), (padding_idx,))
-    indices = run(_row_numbers, (indices,), (len(weight),)).array
+        return run(dense.embedding, (input, weight), (padding_idx,))
+    indices = run(_row_numbers, (input,), (len(weight),)).array
     rows = take_rows(weight, indices)
     if padding_idx is None:
         return rows

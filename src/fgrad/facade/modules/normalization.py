@@ -6,7 +6,9 @@ import numpy as np
 
 import fgrad.numpy as fnp
 from fgrad.core.array import Array
-from fgrad.core.errors import located
+from fgrad.core.capture import current_capture
+from fgrad.core.errors import TracedValueError, located
+from fgrad.core.tracing import STATE
 from fgrad.facade import initialization
 from fgrad.facade.modules import functional
 from fgrad.facade.modules.functional import compute
@@ -63,11 +65,25 @@ class _BatchNorm(_Normalization):
             return functional.batch_norm(x, *running, *affine, eps=self.eps)
         if not self.track_running_stats or running[0] is None:
             return functional.batch_norm(x, None, None, *affine, True, eps=self.eps)
+        if STATE.abstract:
+            self._check_statistics_can_change()
         count = self.num_batches_tracked.array + 1
         momentum = 1 / count if self.momentum is None else self.momentum
         out = functional.batch_norm(x, *running, *affine, True, momentum, self.eps)
         self.num_batches_tracked.assign(count)
         return out
+
+    def _check_statistics_can_change(self) -> None:
+        """Only `jit` carries writes out. Any other trace would leave its values in the buffers."""
+        capture = current_capture()
+        has_stand_ins = STATE.scope is not capture
+        if not has_stand_ins and (capture is None or STATE.staging is not capture.trace):
+            raise located(
+                TracedValueError,
+                f"{type(self).__name__} cannot update its running statistics inside checkpoint, "
+                "vmap, or a traced loop or branch.",
+                "Call it outside, in eval() mode, or through functional_call.",
+            )
 
     def extra_repr(self) -> str:
         settings = dict.fromkeys(("eps", "momentum", "affine", "track_running_stats"), ...)
