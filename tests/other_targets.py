@@ -12,7 +12,7 @@ llvmlite.binding.initialize_all_asmprinters()
 
 
 def object_code(program, triple, strides=()):
-    target = llvm.Target(triple, "generic", "", Machine(16, 32))
+    target = llvm.Target(triple, "generic", "", Machine(16, 32, has_odd_vectors=False))
     with native.compiling():
         code = write_program(native.plan(program, target.machine, strides), target.machine)
         return llvm.compile_text(code.text, target)

@@ -13,14 +13,16 @@ def compiles(tmp_path, monkeypatch):
     fgrad.jit(lambda x: x)(1.0)  # The runtime itself is compiled once.
     monkeypatch.setenv("FGRAD_CACHE_DIR", str(tmp_path / "cache"))
     runs, original = [], llvm.compile_text
-    monkeypatch.setattr(llvm, "compile_text", lambda *given: runs.append(1) or original(*given))
+    monkeypatch.setattr(
+        llvm, "compile_text", lambda *given: runs.append(given[1]) or original(*given)
+    )
 
     def run(factor=3.0):
         runs.clear()
         np.testing.assert_array_equal(
             fgrad.jit(lambda x: x * factor)(np.ones(9)), np.full(9, factor)
         )
-        return bool(runs)
+        return llvm.current_target() in runs
 
     return run
 

@@ -18,7 +18,7 @@ from fgrad.compiler.loops.access import Machine
 from fgrad.core.numpy_target import numpy_function
 from fgrad.nn import conv2d
 
-MACHINES = [Machine(32, 16), Machine(16, 16), Machine(64, 32), Machine(16, 32)]
+MACHINES = [Machine(32, 16), Machine(16, 16), Machine(64, 32), Machine(16, 32, False)]
 SIZES = [1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 31, 32, 50, 64, 67, 130]
 
 

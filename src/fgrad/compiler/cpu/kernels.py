@@ -5,7 +5,10 @@ vector tails, tiles of accumulators, and separate code for the edges of a stenci
 expressions simplify themselves once an index's bounds are known.
 """
 
-from collections.abc import Callable, Sequence
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import NamedTuple
 
@@ -20,6 +23,8 @@ from fgrad.compiler.loops.statements import Buffer, Kernel, identity, map_stores
 
 # The positions of the loops' counters, above those of any kernel's own axes.
 _COUNTERS = 64
+# How many terms go into one register before it is added to its total.
+_LONGEST_STRETCH, _LONGEST_PRODUCT_STRETCH = 128, 400
 
 
 class _Accumulator:
@@ -28,6 +33,8 @@ class _Accumulator:
     def __init__(self, level: Level, lanes: int) -> None:
         self.level, self.lanes = level, lanes
         self.registers: dict[int, Variable] = {}
+        # A long sum is emptied into these now and then, so that rounding errors do not pile up.
+        self.totals: dict[int, Variable] = {}
 
 
 class _Write(NamedTuple):
@@ -55,6 +62,7 @@ class KernelWriter:
     ) -> None:
         """`bounds` is the range of the split axis to cover. It starts at a multiple of `block`."""
         function, outer, self.is_product = self.function, self.function.lines, kernel.is_product
+        self.machine = machine
         for nest in flattened_nest(kernel, lanes_for(kernel, machine), block):
             self.nest = nest
             self.range = (
@@ -78,7 +86,7 @@ class KernelWriter:
         for turn, write in enumerate(writes):
             if write.combine and not write.accumulator and not write.index[0].axes & inside:
                 lanes = (
-                    min(nest.lanes, nest.extents[nest.vector])
+                    self.machine.lanes_within(min(nest.lanes, nest.extents[nest.vector]))
                     if nest.vector in nest.order[depth:]
                     else write.lanes
                 )
@@ -91,16 +99,19 @@ class KernelWriter:
             self.segment(depth, writes, start, trips, step)
         for write in opened.values():
             assert write.accumulator and write.combine
-            totals = [register.get() for register in write.accumulator.registers.values()]
+            kept = write.accumulator.totals.values(), write.accumulator.registers.values()
+            totals = [register.get() for register in itertools.chain(*kept)]
             self.store(write, _tree(OPERATIONS[write.combine], totals))
 
     def segment(self, depth: int, writes: list[_Write], start: int, trips: int, step: int) -> None:
         function, values, nest = self.function, self.values, self.nest
         position, counter = nest.order[depth], axis(_COUNTERS + depth, trips)
         unit = nest.lanes if position == nest.vector else 1
-        copies = []
-        for copy, offset in enumerate(range(0, step, unit)):
-            lanes = min(unit, step - offset)
+        copies, starts = [], [0]
+        while starts[-1] < step:
+            starts.append(starts[-1] + self.machine.lanes_within(min(unit, step - starts[-1])))
+        for copy, (offset, end) in enumerate(itertools.pairwise(starts)):
+            lanes = end - offset
             index = affine([(counter, step), (axis(LANE, lanes), 1)], start + offset)
             made = map_stores(writes, lambda roots: substitute(roots, {position: index}))  # noqa: B023
             # Copies that share an accumulator get a register each, so that none waits.
@@ -150,13 +161,54 @@ class KernelWriter:
             self.function.lines,
             list[str](),
         )
-        with values.writing(lines), function.repeat(first, last) as position:
+        with (
+            values.writing(lines),
+            self.stretches(depth, writes, counter, first, last) as stretch,
+            function.repeat(*stretch) as position,
+        ):
             known = {counter: position} if counter.axes else {}
             values.levels.append(
                 Level(lines, values.levels[-1].axes | 1 << (_COUNTERS + depth), known)
             )
             self.loops(depth + 1, writes)
         outer += lines
+
+    @contextmanager
+    def stretches(
+        self,
+        depth: int,
+        writes: list[_Write],
+        counter: Expression,
+        first: Value | int,
+        last: Value | int,
+    ) -> Iterator[tuple[Value | int, Value | int]]:
+        """Cut a loop over a long sum into stretches, and move the sums to their totals after each."""
+        function, nest = self.function, self.nest
+        sums = {
+            w.accumulator: w.value.dtype
+            for w in writes
+            if w.accumulator and w.combine == "add" and w.value.dtype.kind == "f"
+        }
+        inner = math.prod(
+            math.ceil(nest.extents[p] / nest.steps.get(p, 1)) for p in nest.order[depth + 1 :]
+        )
+        longest = _LONGEST_PRODUCT_STRETCH if self.is_product else _LONGEST_STRETCH
+        if not sums or (counter.high + 1) * inner <= 2 * longest:
+            yield first, last
+            return
+        length = max(1, longest // inner)
+        with function.repeat(first, last, length) as start:
+            yield start, function.intrinsic("smin", start + length, last)
+            for accumulator, dtype in sums.items():
+                zero = function.splat(function.constant(0, dtype), accumulator.lanes)
+                for number, register in accumulator.registers.items():
+                    if number not in accumulator.totals:
+                        with self.values.writing(accumulator.level.lines):
+                            accumulator.totals[number] = Variable(zero)
+                    accumulator.totals[number].set(
+                        accumulator.totals[number].get() + register.get()
+                    )
+                    register.set(zero)
 
     def body(self, writes: list[_Write]) -> None:
         """All values are computed before any is stored, since a store may overwrite an operand."""

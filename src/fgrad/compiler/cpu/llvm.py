@@ -34,7 +34,7 @@ def current_target() -> Target:
 def _target(cpu: str) -> Target:
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     if not triple.startswith("x86"):
-        native = Machine(16, 32)
+        native = Machine(16, 32, has_odd_vectors=False)
     else:
         native = _X86_LEVELS[
             "x86-64-v4"

@@ -21,6 +21,11 @@ class Machine(NamedTuple):
 
     vector_bytes: int
     registers: int
+    # LLVM's AArch64 code generator fails on some vectors whose length is not a power of two.
+    has_odd_vectors: bool = True
+
+    def lanes_within(self, count: int) -> int:
+        return count if self.has_odd_vectors else 1 << count.bit_length() - 1
 
 
 def lanes_for(kernel: Kernel, machine: Machine) -> int:
