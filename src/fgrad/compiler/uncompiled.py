@@ -10,8 +10,8 @@ from fgrad.compiler.loops.elementwise import NATIVE, is_native
 from fgrad.core.ir import Equation, Literal, Program
 from fgrad.primitives.contraction import label_extents
 
-# About 25 microseconds of NumPy's time, counted in elements. Compiling takes a few milliseconds.
-_LEAST_WORK = 60_000
+# About 20 microseconds of NumPy's time, counted in elements. Compiling takes a few milliseconds.
+_LEAST_WORK = 40_000
 _VIEWS = frozenset(
     {"reshape", "transpose", "broadcast", "slice", "windows", "stop_gradient", "bitcast"}
 )

@@ -148,7 +148,9 @@ class WatchedDict(defaultdict[Any, Any]):
         return repr(dict(self))
 
 
-def _guard(owner: Any, key: Hashable, read: Reader | None, value: Any) -> None:
+def _guard(
+    owner: Any, key: Hashable, read: Reader | None, value: Any, is_announced: bool = False
+) -> None:
     """Only the first read counts: a later one may see what the function itself has set.
 
     With no reader, `owner` is a mapping.
@@ -161,18 +163,20 @@ def _guard(owner: Any, key: Hashable, read: Reader | None, value: Any) -> None:
             label = f"`{key}`" if isinstance(key, str) else "an item"
             name = f"{label} of a {type(owner).__name__} changed"
             address = weak_address(owner) if read else Address(key)
-            is_wiring = isinstance(owner, WatchedDict)
-            if is_wiring:
-                owner.is_pinned = True
+            if isinstance(owner, WatchedDict):
+                owner.is_pinned = is_announced = True
             capture.conditions[place] = Condition(
-                name, address, read or owner.get, value, is_wiring
+                name, address, read or owner.get, value, is_announced
             )
 
 
-def watch(owner: Any, name: str) -> Any:
-    """An attribute that the code may branch on: `jit` compiles a version for each value."""
+def watch(owner: Any, name: str, is_announced: bool = False) -> Any:
+    """An attribute that the code may branch on: `jit` compiles a version for each value.
+
+    If its owner announces each change with `rewire`, calls need not check it.
+    """
     value = getattr(owner, name)
-    _guard(owner, name, attrgetter(name), value)
+    _guard(owner, name, attrgetter(name), value, is_announced)
     return value
 
 

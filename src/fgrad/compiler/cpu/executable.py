@@ -121,9 +121,7 @@ class Executable:
         size = code.arena_bytes + threads * code.scratch_bytes
         self.keeps_arena = shared is None or size < LEAST_RECYCLED_BYTES
         self.new_arena = partial(_new_arena, template, size, None if self.keeps_arena else shared)
-        self.recycle = (
-            shared or Recycler(sum(type.nbytes + 64 for type in self.output_types))
-        ).take
+        self.recycle = (shared or Recycler(sum(type.nbytes for type in self.output_types))).take
         self.spare_arena = ctypes.c_void_p()
         weakref.finalize(self, ctypes.pythonapi.Py_DecRef, self.spare_arena).atexit = False
 
@@ -179,9 +177,10 @@ def _new_arena(
     """Memory for one running call. Its first word points past the frame, to aligned space."""
     words = (frame.nbytes + size + 128) // 8
     memory = recycler.take(array_type((words,), INT64)) if recycler else np.empty(words, INT64)
-    end = (64 + -memory.ctypes.data % 64) // 8 + len(frame)
+    address = objects.word_at(id(memory) + objects.NdarrayField.DATA)
+    end = (64 + -address % 64) // 8 + len(frame)
     memory[end - len(frame) : end] = frame
-    memory[0] = memory.ctypes.data + 8 * end
+    memory[0] = address + 8 * end
     return memory
 
 

@@ -182,7 +182,7 @@ class KernelWriter:
         first: Value | int,
         last: Value | int,
     ) -> Iterator[tuple[Value | int, Value | int]]:
-        """Cut a loop over a long sum into stretches, and move the sums to their totals after each."""
+        """Cut a long sum's loop into stretches, and move the sums to their totals after each."""
         function, nest = self.function, self.nest
         sums = {
             w.accumulator: w.value.dtype

@@ -6,14 +6,24 @@ the time.
 
 import collections
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fgrad.core.types import ArrayType
 
 LEAST_RECYCLED_BYTES = 1 << 17
-Memory = np.ndarray[Any, Any]
+
+
+class _Memory(NamedTuple):
+    size: int
+    address: int  # Aligned to a cache line.
+    owner: np.ndarray[Any, Any]
+
+
+def _allocated(size: int) -> _Memory:
+    owner = np.empty(size + 64, np.uint8)
+    return _Memory(size, owner.ctypes.data + -owner.ctypes.data % 64, owner)
 
 
 class Recycler:
@@ -24,26 +34,27 @@ class Recycler:
     """
 
     def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.idle: collections.deque[Memory] = collections.deque()
+        self.room = limit
+        self.idle: collections.deque[_Memory] = collections.deque()
 
-    def take(self, type: ArrayType) -> Memory:
-        size = type.nbytes + 64
-        passed = []
+    def take(self, type: ArrayType) -> np.ndarray[Any, Any]:
+        size, passed = type.nbytes, []
         try:
-            while len(memory := self.idle.pop()) != size:
+            while (memory := self.idle.pop()).size != size:
                 passed.append(memory)
+            self.room += size
         except IndexError:
-            memory = np.empty(size, np.uint8)
+            memory = _allocated(size)
         self.idle.extend(reversed(passed))
         return np.asarray(_Lease(self, memory, type))
 
-    def give_back(self, memory: Memory) -> None:
+    def give_back(self, memory: _Memory) -> None:
+        self.room -= memory.size
         self.idle.append(memory)
-        excess = sum(map(len, self.idle.copy())) - self.limit
         try:
-            while excess > 0:
-                excess -= len(self.idle.popleft())
+            while self.room < 0:
+                freed = self.idle.popleft().size
+                self.room += freed
         except IndexError:
             pass
 
@@ -53,14 +64,12 @@ class _Lease:
 
     __slots__ = ("__array_interface__", "memory", "recycler")
 
-    def __init__(self, recycler: Recycler, memory: Memory, type: ArrayType) -> None:
+    def __init__(self, recycler: Recycler, memory: _Memory, type: ArrayType) -> None:
         self.recycler, self.memory = weakref.ref(recycler), memory
-        address = memory.__array_interface__["data"][0]
-        data = (address + -address % 64, False)
         self.__array_interface__ = {
             "shape": type.shape,
             "typestr": type.dtype.str,
-            "data": data,
+            "data": (memory.address, False),
             "version": 3,
         }
 

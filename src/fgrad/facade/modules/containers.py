@@ -5,7 +5,6 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
-from fgrad.core.cells import watch
 from fgrad.facade.base import BaseVariable
 from fgrad.facade.modules.module import Module
 
@@ -15,7 +14,7 @@ class _Container(Module):
 
     @property
     def _items(self) -> dict[str, Any]:
-        watch(self, "_revision")
+        self._watch()
         items: dict[str, Any] = getattr(self, self._table)
         return items
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fgrad.core.array import Array
-from fgrad.core.cells import watch
+from fgrad.core.cells import is_capturing, watch
 from fgrad.core.errors import located
+from fgrad.core.memory import rewire
 from fgrad.facade.base import BaseVariable
 from fgrad.facade.variable import Variable
 
@@ -27,6 +30,15 @@ def _unique(members: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
         if id(member) not in seen:
             seen.add(id(member))
             yield name, member
+
+
+# The modules that compiled code depends on, by their ids.
+_watched: dict[int, weakref.ref[Any]] = {}
+
+
+def _forget(key: int, _: Any) -> None:
+    _watched.pop(key, None)
+    rewire()
 
 
 class Members:
@@ -47,6 +59,15 @@ class Members:
 
     def _changed(self) -> None:
         vars(self)["_revision"] = vars(self).get("_revision", 0) + 1
+        if id(self) in _watched:
+            rewire()
+
+    def _watch(self) -> None:
+        """Under `jit`, make the code depend on the revision. Changes are announced to it."""
+        if is_capturing():
+            watch(self, "_revision", is_announced=True)
+            if id(self) not in _watched:
+                _watched[id(self)] = weakref.ref(self, partial(_forget, id(self)))
 
     def _holder(self, name: str) -> str | None:
         own = self.__dict__
@@ -56,7 +77,7 @@ class Members:
         own = self.__dict__
         for table in _REGISTRIES:
             if name in own.get(table, ()):
-                watch(self, "_revision")
+                self._watch()
                 return own[table][name]
         advice = "" if "_modules" in own else ". Call super().__init__() first"
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'{advice}")
@@ -120,7 +141,7 @@ class Members:
     # ---- walking
 
     def named_children(self) -> Iterator[tuple[str, Any]]:
-        watch(self, "_revision")
+        self._watch()
         return _unique(iter(self._modules.items()))
 
     def named_modules(
@@ -132,7 +153,7 @@ class Members:
             path, module = waiting.pop()
             if module is not None and not (remove_duplicate and id(module) in seen):
                 seen.add(id(module))
-                watch(module, "_revision")
+                module._watch()
                 yield path, module
                 waiting += [(dotted(path, k), v) for k, v in reversed(module._modules.items())]
 

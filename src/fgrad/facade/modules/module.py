@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from fgrad.core.array import Array
-from fgrad.core.cells import Flag, watch
+from fgrad.core.cells import Flag
 from fgrad.core.conversion import as_array, filled
 from fgrad.core.errors import located
 from fgrad.core.types import FLOAT32, DType, array_type, checked_dtype
@@ -78,7 +78,7 @@ class Module(Members):
         raise NotImplementedError(f'Module [{type(self).__name__}] has no "forward" function.')
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        watch(self, "_revision")
+        self._watch()
         if not self._forward_hooks and not self._forward_pre_hooks:
             return self.forward(*args, **kwargs)
         for hook in list(self._forward_pre_hooks.values()):
