@@ -17,4 +17,5 @@ nav:
   - Training neural networks: training.md
   - Checkpoints: checkpoints.md
   - PyTorch scripts: pytorch.md
+  - Performance: performance.md
   - Architecture: architecture.md
