@@ -1,6 +1,6 @@
 """GPT-2 written with fgrad's modules: load pretrained weights, fine-tune, and continue a text.
 
-pip install "fgrad[safetensors]" huggingface_hub tokenizers
+pip install ".[safetensors]" huggingface_hub tokenizers
 python examples/gpt2.py              # downloads distilbert/distilgpt2, 350 MB
 python examples/gpt2.py --compile    # the whole training step as one native call
 python examples/gpt2.py --reference  # compare the logits with those of transformers

@@ -70,7 +70,7 @@ def _safetensors() -> Any:
         import safetensors.numpy
     except ImportError:
         problem = "this file's format needs the safetensors package."
-        raise located(ImportError, problem, 'Run: pip install "fgrad[safetensors]"') from None
+        raise located(ImportError, problem, "Run: pip install safetensors") from None
     return safetensors
 
 
