@@ -84,3 +84,15 @@ def test_the_rows_that_a_loop_collects_share_no_memory_with_its_temporaries():
 def test_a_scan_in_constant_memory_stays_so():
     driven = lambda xs, w: fgrad.scan(lambda h, x: (fnp.tanh(h + x @ w), None), w[0], xs)[0]
     assert fgrad.explain(driven, np.ones((3000, 8)), np.ones((8, 2000))).arena_bytes < 1e6
+
+
+def test_the_update_of_an_embedding_is_split_between_its_rows():
+    def update(table, rows, *moments):
+        gradient = fgrad.grad(lambda t: fnp.sin(t[rows] @ t.T).sum())(table)
+        return table - gradient / (1 + abs(gradient)), *[m + gradient for m in moments]
+
+    kernels = fgrad.explain(
+        update, (table := BIG.reshape(-1, 60)), np.arange(9), *[table] * 4
+    ).kernels
+    assert "kernel(i0<7000 rows, i1<60 vector)" in kernels
+    assert "kernel(i0<7000, i1<60 vector rows)" not in kernels

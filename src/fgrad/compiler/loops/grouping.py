@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from fgrad.compiler.loops.access import stride
 from fgrad.compiler.loops.clustering import cluster
 from fgrad.compiler.loops.expressions import Expression, Index, affine, axis, terms_of
 from fgrad.compiler.loops.statements import (
@@ -107,6 +108,19 @@ def _bytes_along(kernel: Kernel, position: int) -> int:
     return sum(size for b, size in kernel.footprints.items() if row_of(kernel, b, position))
 
 
+def _cuts_rows(kernel: Kernel, position: int | None) -> bool:
+    """Whether a split would take a sliver from every row of a large array whose layout is fixed."""
+    assert position is not None
+    along, total = axis(position, kernel.extents[position]), sum(kernel.footprints.values())
+    fixed = [
+        b for b, size in kernel.footprints.items() if b.order and 32 * size >= total > _BLOCK_BYTES
+    ]
+    offsets = [b.offset(index) for b in fixed for index in kernel.accesses[b]]
+    return not kernel.is_product and any(
+        x.axes != along.axes and stride(x, along) == 1 for x in offsets
+    )
+
+
 def _with_splits(block: Block) -> Iterator[Statement]:
     """Split each kernel along the rows in which its operands were made, or else lie in memory."""
     produced: dict[Buffer, tuple[Row | None, int]] = {}
@@ -120,6 +134,7 @@ def _with_splits(block: Block) -> Iterator[Statement]:
         indirect = max((x.axes for x in kernel.nodes if x.operation == "checked"), default=0)
         if indirect and 1 << position > indirect:  # It would cut the rows that are looked up.
             is_long = False
+        is_long = is_long and not _cuts_rows(kernel, position)
         follows = sum(kernel.footprints[buffer] for buffer in followed)
         along = _bytes_along(kernel, position) / total
         # To follow a small operand is not worth reading a large one once for each block.
@@ -174,6 +189,8 @@ def _block_rows(kernels: list[Kernel], rows: int, parts: int, cycles: float) -> 
         row_bytes.update({buffer: kernel.footprints[buffer] / rows for buffer in in_rows})
         if kernel.is_product:
             fixed_bytes += sum(size for b, size in kernel.footprints.items() if b not in in_rows)
+        if _cuts_rows(kernel, kernel.split):  # Then at least take whole cache lines.
+            least = max(least, 64)
         if math.prod(kernel.extents) < 8 * rows:  # Only the rows can fill its vectors.
             least = max(least, 8 * min(1, 20 * kernel.cycles / cycles))
     least = max(least, 2 * fixed_bytes * rows / cycles)
