@@ -10,7 +10,7 @@ from fgrad.compiler.loops.elementwise import NATIVE, is_native
 from fgrad.core.ir import Equation, Literal, Program
 from fgrad.primitives.contraction import label_extents
 
-# About 20 microseconds of NumPy's time, counted in elements. Compiling takes a few milliseconds.
+# About 20 microseconds of NumPy's time, counted in elements. Compiling takes about 20 ms.
 _LEAST_WORK = 40_000
 _VIEWS = frozenset(
     {"reshape", "transpose", "broadcast", "slice", "windows", "stop_gradient", "bitcast"}
