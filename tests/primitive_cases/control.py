@@ -3,7 +3,7 @@
 import numpy as np
 
 import fgrad
-from fgrad.primitives import control
+from fgrad.primitives import checks, control
 from primitive_cases import Case, shaped
 
 DTYPES = ("float32", "float64")
@@ -56,7 +56,16 @@ def square(x):
 
 square.defvjp(lambda x: (square(x), x), lambda x, dy: (2 * x * dy,))
 
+
+def guarded(x):
+    return checks.unless_failed(np.sum(x) > 1e9, [x * x], ValueError, x)[0]
+
+
 CASES = [
+    *(
+        Case(primitive, staged(guarded), np.square, VECTORS, DTYPES, rough=False)
+        for primitive in (checks.raise_p, checks.after_p)
+    ),
     *(
         Case(
             control.scan_p,

@@ -373,6 +373,7 @@ def _searchsorted(
 
 
 RULES: dict[str, Lowering] = {
+    "after": lambda scope, out, x, proof: scope[x],
     "reshape": _reshape,
     "transpose": _transpose,
     "broadcast": _broadcast,
