@@ -1,0 +1,49 @@
+"""Optimizer steps, from fgrad's update rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import fgrad.numpy as fnp
+from fgrad.compat.graph.nodes import Node, Stored
+from fgrad.core.array import Array
+from fgrad.learning import updates
+from fgrad.learning.updates import Rule
+
+
+def descend(
+    rule: Callable[..., Rule],
+    settings: Sequence[Node],
+    gradient: Node,
+    variable: Stored,
+    slots: Sequence[Stored] = (),
+    steps_taken: Node | None = None,
+) -> Node:
+    """A node without a value, which moves one variable and its slots by one step.
+
+    `rule` makes the rule from the values of `settings`. `slots` are in the order of that rule's.
+    `steps_taken` counts the earlier steps, for a rule that needs to know; the caller advances it.
+    """
+    counts = [] if steps_taken is None else [steps_taken]
+    targets = (variable, *slots)
+
+    def compute(run: Any, slope: Array, *values: Array) -> None:
+        state, given = values[: len(targets)], values[len(targets) :]
+        made = rule(*[fnp.reshape(x, ()) for x in given[: len(settings)]])
+        count = fnp.reshape(given[-1], ()) if counts else np.int64(0)
+        _, *results = made.apply(list(made.settings.values()), [slope, count, *state])
+        for target, old, new in zip(targets, state, results, strict=True):
+            run.write(target, new.astype(old.dtype))
+
+    node = Node(compute, [gradient, *targets, *settings, *counts], name=variable.name)
+    node.writes, node.stops_gradient = targets, True
+    return node
+
+
+def adam(rate: Any, beta1: Any, beta2: Any, epsilon: Any, steps_taken: Any) -> Rule:
+    """Adam with `epsilon` added before the correction of the bias, not after it."""
+    correction = 1 - fnp.astype(beta2, np.float64) ** (steps_taken + 1)
+    return updates.adam(rate, (beta1, beta2), epsilon / fnp.sqrt(correction))
