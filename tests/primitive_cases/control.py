@@ -3,7 +3,7 @@
 import numpy as np
 
 import fgrad
-from fgrad.primitives import checks, control
+from fgrad.primitives import checks, control, sweeps
 from primitive_cases import Case, shaped
 
 DTYPES = ("float32", "float64")
@@ -77,14 +77,21 @@ CASES = [
         )
         for reverse in (False, True)
     ),
-    # Its derivatives are checked with those of the other loops, in transforms/.
     Case(
         control.while_p,
         staged(grow),
         grown,
         [lambda s, n=n: [s(*n), s.index(4)] for n in [(3,), (), (37,)]],
-        ("int32", *DTYPES),
-        smooth=False,
+        ("int32", "complex128", *DTYPES),
+    ),
+    Case(
+        sweeps.sweeps_p,
+        staged(lambda x, limit: fgrad.vjp(lambda x: grow(x, limit), x)[1](x)[0]),
+        lambda x, limit: (max(int(limit), 0) + 1) * grown(x, limit),
+        [lambda s, n=n: [s(*n), s.index(4)] for n in [(3,), (), (37,), (0,)]],
+        DTYPES,
+        accuracy="sum",
+        rough=False,
     ),
     Case(
         control.switch_p,

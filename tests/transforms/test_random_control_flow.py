@@ -25,7 +25,8 @@ LEAVES = [
 @st.composite
 def expressions(draw, names, depth):
     """Source for a vector of two elements, made from the vectors called `names`."""
-    kind = draw(st.sampled_from(["leaf", *["scan", "cond", "checkpoint", "sum"] * (depth > 0)]))
+    kinds = ["while", "scan", "cond", "checkpoint", "sum"] * (depth > 0)
+    kind = draw(st.sampled_from(["leaf", *kinds]))
     name = lambda: draw(st.sampled_from(names[::-1]))
     inner = lambda *new: draw(expressions([*names, *new], depth - 1))
     a, b, c = (f"{letter}{depth}" for letter in "abc")
@@ -38,6 +39,11 @@ def expressions(draw, names, depth):
     if kind == "cond":
         branches = ", ".join(f"lambda {a}: ({inner(a)}, {inner(a)})" for _ in range(2))
         return f"fgrad.cond({name()}[0] > 0.1, {branches}, {name()})[{draw(st.integers(0, 1))}]"
+    if kind == "while":  # Its number of steps differs between the lanes of a vmap.
+        step = f"lambda s: (lambda {a}, {b}: (s[0] + 1, {inner(b, a)}, {inner(b, a)}))(*s[1:])"
+        start = f"(0, {draw(expressions(names, 0))}, {name()})"
+        test = f"lambda s: s[0] < 1.1 + 2 * fnp.sin({name()}[0])"
+        return f"fgrad.while_loop({test}, {step}, {start})[{draw(st.integers(1, 2))}]"
     first, second, y = (inner(c, b, a) for _ in range(3))
     step = f"lambda s, {c}: (lambda {a}, {b}: (({first}, {second}), {y}))(*s)"
     start = f"({draw(expressions(names, 0))}, {name()})"
@@ -61,3 +67,5 @@ def test_traced_and_compiled_control_flow_match_python(source):
     assert_close(fgrad.vmap(derivatives, (None, 0))(w, xs), stacked)
     slopes = fgrad.grad(lambda *args: fgrad.vmap(f, (None, 0))(*args).sum(), (0, 1))(w, xs)
     assert_close(slopes, (stacked[0][1][0].sum(0), stacked[0][1][1]))
+    along = lambda *args: sum(map(fnp.vdot, fgrad.grad(f, (0, 1))(*args), (xs[0], w)))
+    assert_close(fgrad.jit(fgrad.grad(along, (0, 1)))(w, xs[0]), expected[0][1][1])

@@ -1,4 +1,4 @@
-"""How `scan` and `while` are differentiated and batched: by transforming their bodies.
+"""How `scan` is differentiated and batched: by transforming its body. `while` shares the pieces.
 
 A flag on one part of the carry can spread to others with each step, so every rule first settles
 the flags that the carry ends up with.
@@ -8,25 +8,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from fgrad.core.array import Array
-from fgrad.core.errors import NotDifferentiableError, located
 from fgrad.core.ir import Atom, Equation, Program, Var
+from fgrad.core.recomputing import fewest_bytes
 from fgrad.core.staging import build
 from fgrad.core.tracing import call
-from fgrad.primitives.control import parts, scan_p, stacked_type, while_p
+from fgrad.primitives.control import parts, scan_p, stacked_type
 from fgrad.primitives.elementwise import add_cotangents
-from fgrad.primitives.shapes import move_axis, reduce_sum
+from fgrad.primitives.shapes import move_axis
 from fgrad.transforms.batching import batch_program, batch_size, with_batch_axis
 from fgrad.transforms.flags import Flags, chosen, present, settle, spread
 from fgrad.transforms.forward import jvp_program, or_zeros
-from fgrad.transforms.lanes import choose_lanes, safe_operands
 from fgrad.transforms.splitting import (
-    fewest_bytes,
-    recompute_everything,
     split_program,
     unknown_outputs,
 )
 from fgrad.transforms.transposition import (
     Form,
+    Forms,
     form_of,
     linear_flags,
     pack,
@@ -36,13 +34,13 @@ from fgrad.transforms.transposition import (
 )
 
 
-def _settled(flags: Flags, constants: int, carries: int, outputs_for: Any) -> Flags:
+def settled_flags(flags: Flags, constants: int, carries: int, outputs_for: Any) -> Flags:
     """The operands' flags once the carry's have stopped spreading."""
     fixed, carry, xs = parts(flags, constants, carries)
     return (*fixed, *settle(carry, lambda now: outputs_for((*fixed, *now, *xs))[:carries]), *xs)
 
 
-def _interleaved(items: Sequence[Any], flags: Flags, *lengths: int) -> list[Any]:
+def interleaved(items: Sequence[Any], flags: Flags, *lengths: int) -> list[Any]:
     """From all values followed by all tangents, to each part followed by its own tangents."""
     values, tangents = parts(items, len(flags))
     counts = [sum(part) for part in parts(flags, *lengths)[:-1]]
@@ -54,18 +52,20 @@ def _interleaved(items: Sequence[Any], flags: Flags, *lengths: int) -> list[Any]
     ]
 
 
-def _loop_jvp(
+def loop_jvp(
     operands: Sequence[Array], tangents: Sequence[Any], body: Program, constants: int, carries: int
 ) -> tuple[list[Array], Program, Flags, Flags]:
-    nonzero = _settled(present(tangents), constants, carries, lambda f: jvp_program(body, f)[1])
+    nonzero = settled_flags(
+        present(tangents), constants, carries, lambda f: jvp_program(body, f)[1]
+    )
     both, out_nonzero = jvp_program(body, nonzero, nonzero[constants : constants + carries])
     dense = [or_zeros(dx, x.type) for dx, x in chosen(zip(tangents, operands), nonzero)]
     both = both.replace(
-        inputs=_interleaved(both.inputs, nonzero, constants, carries),
-        outputs=_interleaved(both.outputs, out_nonzero, carries),
+        inputs=interleaved(both.inputs, nonzero, constants, carries),
+        outputs=interleaved(both.outputs, out_nonzero, carries),
     )
     return (
-        _interleaved([*operands, *dense], nonzero, constants, carries),
+        interleaved([*operands, *dense], nonzero, constants, carries),
         both,
         nonzero,
         out_nonzero,
@@ -75,7 +75,7 @@ def _loop_jvp(
 def _scan_jvp(
     operands: Any, tangents: Any, body: Program, constants: int, carries: int, **rest: Any
 ) -> Any:
-    operands, both, nonzero, out_nonzero = _loop_jvp(operands, tangents, body, constants, carries)
+    operands, both, nonzero, out_nonzero = loop_jvp(operands, tangents, body, constants, carries)
     moving = sum(out_nonzero[:carries])
     counts = {"constants": constants + sum(nonzero[:constants]), "carries": carries + moving}
     results = scan_p(*operands, body=both, **counts, **rest)
@@ -83,22 +83,11 @@ def _scan_jvp(
     return carry + ys, spread(dcarry + dys, out_nonzero)
 
 
-def _while_jvp(operands: Any, tangents: Any, test: Program, body: Program, constants: int) -> Any:
-    carries = len(body.outputs)
-    operands, both, nonzero, out_nonzero = _loop_jvp(operands, tangents, body, constants, carries)
-    unread = [Var(type) for type in chosen(test.input_types, nonzero)]
-    test = test.replace(inputs=_interleaved([*test.inputs, *unread], nonzero, constants, carries))
-    results = while_p(
-        *operands, test=test, body=both, constants=constants + sum(nonzero[:constants])
-    )
-    return results[:carries], spread(results[carries:], out_nonzero)
-
-
 def _scan_split(equation: Equation, unknown: Flags) -> tuple[list[Equation], list[Equation]]:
     """The known scan stacks each step's residuals, and the unknown scan reads them as xs."""
     params = equation.params
     body, constants, carries = params["body"], params["constants"], params["carries"]
-    unknown = _settled(unknown, constants, carries, lambda flags: unknown_outputs(body, flags))
+    unknown = settled_flags(unknown, constants, carries, lambda flags: unknown_outputs(body, flags))
     fixed, carry, xs = parts(body.inputs, constants, carries)
     fixed_flags, carry_flags, xs_flags = parts(unknown, constants, carries)
     force = (*carry_flags, *[False] * (len(body.outputs) - carries))
@@ -136,23 +125,37 @@ def _scan_split(equation: Equation, unknown: Flags) -> tuple[list[Equation], lis
     return [known], [rest]
 
 
-def _while_split(equation: Equation, unknown: Flags) -> tuple[list[Equation], list[Equation]]:
-    """The number of steps is not known in advance, so the unknown loop redoes the known one."""
-    test, body, constants = (equation.params[name] for name in ("test", "body", "constants"))
-    unknown = _settled(unknown, constants, len(body.outputs), lambda f: unknown_outputs(body, f))
-    out_unknown, inputs = unknown[constants:], chosen(body.inputs, unknown, False)
-    step = split_program(body, unknown, out_unknown, recompute_everything).known
-    known = equation._replace(
-        inputs=tuple(chosen(equation.inputs, unknown, False)),
-        outputs=tuple(chosen(equation.outputs, out_unknown, False)),
-        params={
-            "test": test.replace(inputs=chosen(test.inputs, unknown, False)),
-            "body": step.replace(inputs=inputs, outputs=chosen(body.outputs, out_unknown, False)),
-            "constants": unknown[:constants].count(False),
-        },
-    )
-    outputs = [var if flag else Var(var.type) for var, flag in zip(equation.outputs, out_unknown)]
-    return [known], [equation._replace(outputs=tuple(outputs))]
+def transposed_step(
+    body: Program, linear: Flags, constants: int, cotangents: Sequence[Any], carries: int
+) -> tuple[Program, list[Array], Forms]:
+    """One step of a linear loop's transpose, which sums the constants' cotangents in its carry.
+
+    Returns the step, its first carry, and the forms of its results. It takes the constants that
+    are not linear, its carry, the xs that are not linear, and the cotangents of the ys.
+    """
+    fixed_flags, _, xs_flags = parts(linear, constants, carries)
+    summed, (last, dys) = sum(fixed_flags), parts(cotangents, carries)
+    ys_forms = tuple(map(form_of, dys))
+    forms_for = lambda forms: transpose_program(body, linear, (*forms, *ys_forms))[1][summed:]
+    forms = settle([form_of(cotangent) for cotangent in last], forms_for)
+    least = (*[Form.ZERO] * summed, *forms, *[Form.ZERO] * sum(xs_flags))
+    transposed, out_forms = transpose_program(body, linear, (*forms, *ys_forms), least)
+    sum_types = chosen(body.input_types, fixed_flags)
+    sum_forms = [min(form, Form.APPLIED) for form in out_forms[:summed]]
+    sums = pack([None] * summed, sum_types, sum_forms)
+    carry = pack(last, body.output_types, forms)
+    lengths = fixed_flags.count(False), len(sums), len(carry), xs_flags.count(False)
+
+    def step(*arguments: Array) -> list[Array]:
+        held, totals, state, rows, dy = parts(arguments, *lengths)
+        results = call(transposed, [*held, *rows, *state, *dy])
+        shares, others = parts(results, len(packed_types(sum_types, out_forms)))
+        added = map(add_cotangents, unpack(totals, sum_forms), unpack(shares, out_forms[:summed]))
+        return pack(added, sum_types, sum_forms) + others
+
+    held, rows, state, dy = parts(transposed.input_types, lengths[0], lengths[3], len(carry))
+    types = [*held, *(x.type.strong for x in sums), *state, *rows, *dy]
+    return build(step, types), sums + carry, (*sum_forms, *out_forms[summed:])
 
 
 def _scan_transpose(
@@ -161,58 +164,32 @@ def _scan_transpose(
     body: Program,
     constants: int,
     carries: int,
-    **rest: Any,
+    length: int,
+    reverse: bool,
 ) -> list[Any]:
-    """Scan the transposed body the other way, summing the constants' cotangents in the carry."""
+    """Scan the transposed body the other way."""
     fixed_flags, _, xs_flags = parts(linear_flags(operands), constants, carries)
-    linear, summed = (*fixed_flags, *[True] * carries, *xs_flags), sum(fixed_flags)
-    fixed, _, xs = parts(operands, constants, carries)
-    fixed, xs = chosen(fixed, fixed_flags, False), chosen(xs, xs_flags, False)
-    last, dys = parts(cotangents, carries)
-    ys_forms = tuple(map(form_of, dys))
-    forms_for = lambda forms: transpose_program(body, linear, (*forms, *ys_forms))[1][summed:]
-    forms = settle([form_of(cotangent) for cotangent in last], forms_for)
-    least = (*[Form.ZERO] * summed, *forms, *[Form.ZERO] * sum(xs_flags))
-    transposed, out_forms = transpose_program(body, linear, (*forms, *ys_forms), least)
-    sum_types = chosen(body.input_types, fixed_flags)
-    sum_forms = [min(form, Form.APPLIED) for form in out_forms[:summed]]
-    carry_types, ys_types = parts(body.output_types, carries)
-    sums, carry = pack([None] * summed, sum_types, sum_forms), pack(last, carry_types, forms)
-    ys = pack(dys, [stacked_type(type, rest["length"]) for type in ys_types], ys_forms)
-
-    def step(*arguments: Array) -> list[Array]:
-        held, totals, state, rows, dy = parts(arguments, len(fixed), len(sums), len(carry), len(xs))
-        results = call(transposed, [*held, *rows, *state, *dy])
-        shares, others = parts(results, len(packed_types(sum_types, out_forms)))
-        added = map(add_cotangents, unpack(totals, sum_forms), unpack(shares, out_forms[:summed]))
-        return pack(added, sum_types, sum_forms) + others
-
-    types = [x.type.strong for x in (*fixed, *sums, *carry)]
-    types += [x.type.with_shape(x.shape[1:]) for x in (*xs, *ys)]
+    linear = (*fixed_flags, *[True] * carries, *xs_flags)
+    step, start, forms = transposed_step(body, linear, constants, cotangents, carries)
+    fixed, xs = parts(chosen(operands, linear, False), fixed_flags.count(False))
+    dys, types = cotangents[carries:], body.output_types[carries:]
+    ys = pack(dys, [stacked_type(type, length) for type in types], map(form_of, dys))
     results = scan_p(
-        *fixed, *sums, *carry, *xs, *ys,
-        body=build(step, types),
+        *fixed, *start, *xs, *ys,
+        body=step,
         constants=len(fixed),
-        carries=len(sums) + len(carry),
-        length=rest["length"],
-        reverse=not rest["reverse"],
+        carries=len(start),
+        length=length,
+        reverse=not reverse,
     )  # fmt: skip
-    return spread(unpack(results, [*sum_forms, *out_forms[summed:]]), linear)
-
-
-def _while_transpose(*_: Any, **__: Any) -> Any:
-    raise located(
-        NotDifferentiableError,
-        "reverse mode cannot go through a while_loop under jit or vmap.",
-        "Use scan, or fori_loop with constant bounds; or differentiate with jvp or jacfwd.",
-    )
+    return spread(unpack(results, forms), linear)
 
 
 def _scan_batch(
     mapped: Flags, *operands: Array, body: Program, constants: int, carries: int, **rest: Any
 ) -> Any:
     size = batch_size(mapped, operands)
-    settled = _settled(
+    settled = settled_flags(
         mapped, constants, carries, lambda flags: batch_program(body, size, flags)[1]
     )
     batched, out_mapped = batch_program(
@@ -231,37 +208,5 @@ def _scan_batch(
     return time_first(results, out_mapped, carries)
 
 
-def _while_batch(
-    mapped: Flags, *operands: Array, test: Program, body: Program, constants: int
-) -> Any:
-    size, carries = batch_size(mapped, operands), len(body.outputs)
-    settled = _settled(
-        mapped, constants, carries, lambda flags: batch_program(body, size, flags)[1]
-    )
-    (lanes_differ,) = batch_program(test, size, settled)[1]
-    if lanes_differ:
-        settled = (*settled[:constants], *[True] * carries)
-    each_test = batch_program(test, size, settled)[0]
-    each_step = batch_program(body, size, settled, settled[constants:])[0]
-    grown = [
-        with_batch_axis(x, was, size) if now else x
-        for x, was, now in zip(operands, mapped, settled)
-    ]
-    if not lanes_differ:
-        return while_p(*grown, test=each_test, body=each_step, constants=constants)
-
-    def step(*arguments: Array) -> list[Array]:
-        (active,) = call(each_test, arguments)
-        stepped = call(each_step, safe_operands(body, active, arguments, settled))
-        return [choose_lanes(active, new, old) for new, old in zip(stepped, arguments[constants:])]
-
-    any_active = build(lambda *x: [reduce_sum(call(each_test, x)[0], [0])], each_test.input_types)
-    return while_p(
-        *grown, test=any_active, body=build(step, each_step.input_types), constants=constants
-    )
-
-
 scan_p.joint_jvp, scan_p.split, scan_p.batch = _scan_jvp, _scan_split, _scan_batch
 scan_p.transpose, scan_p.masks = _scan_transpose, "own"
-while_p.joint_jvp, while_p.split, while_p.batch = _while_jvp, _while_split, _while_batch
-while_p.transpose = _while_transpose

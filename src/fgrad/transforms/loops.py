@@ -20,7 +20,7 @@ from fgrad.core.types import BOOL, INT64, ArrayType, common_type
 from fgrad.primitives.control import parts, scan_p, while_p
 from fgrad.primitives.elementwise import convert, narrow
 from fgrad.primitives.shapes import stack
-from fgrad.transforms import loop_rules  # noqa: F401 - gives the primitives their rules
+from fgrad.transforms import loop_rules, while_rules  # noqa: F401 - the primitives' rules
 from fgrad.transforms.wrapper import flatten_arrays
 
 Function = Callable[..., Any]

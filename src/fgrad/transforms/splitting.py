@@ -4,22 +4,12 @@ Applied to a forward-mode program, with the tangents unknown, it gives the forwa
 linear map that reverse mode transposes. Values that cross between them are residuals.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from fgrad.core.ir import Atom, Equation, Program, Var, dependents, derivation, live_equations
+from fgrad.core.ir import Atom, Equation, Program, Var, derivation, live_equations
+from fgrad.core.recomputing import VIEWS, Policy, free_variables, recomputing
 from fgrad.transforms.flags import Flags, chosen, either
-
-_VIEWS = frozenset({"broadcast", "reshape", "transpose", "slice", "windows"})
-_CHEAP = _VIEWS | frozenset(
-    "add subtract multiply divide negative accumulate small_power absolute sign maximum minimum "  # noqa: SIM905
-    "equal not_equal less less_equal greater greater_equal bitwise_and bitwise_or invert "
-    "where select convert stop_gradient concatenate update_slice gather".split()
-)
-
-# Given the known equations and the known outputs: which of the equations to run again rather
-# than keep their results.
-Policy = Callable[[Sequence[Equation], Sequence[Atom], set[Atom]], list[Equation]]
 
 
 class Split(NamedTuple):
@@ -63,9 +53,9 @@ def split_program(program: Program, unknown: Flags, force: Flags, policy: Policy
     known_outputs = chosen(program.outputs, out_unknown, False)
     outputs = chosen(program.outputs, out_unknown)
     later = live_equations(later, outputs)
-    needed = _free_variables(later, outputs) - waiting
+    needed = free_variables(later, outputs) - waiting
     again = policy(now, known_outputs, needed)
-    needed = _free_variables(again + later, outputs) - waiting
+    needed = free_variables(again + later, outputs) - waiting
     made = (var for equation in now for var in equation.outputs)
     residuals = tuple(var for var in (*program.inputs, *made) if var in needed)
     known_outputs += residuals
@@ -79,28 +69,10 @@ def split_program(program: Program, unknown: Flags, force: Flags, policy: Policy
     return Split(known, rest, out_unknown, residuals)
 
 
-def _free_variables(equations: Sequence[Equation], outputs: Iterable[Atom]) -> set[Atom]:
-    read = {*outputs, *(atom for equation in equations for atom in equation.inputs)}
-    made = {var for equation in equations for var in equation.outputs}
-    return {atom for atom in read - made if isinstance(atom, Var)}
-
-
-def _recomputing(
-    now: Sequence[Equation], needed: set[Atom], allowed: Callable[[Equation], bool]
-) -> list[Equation]:
-    """The allowed equations that lead to the needed values."""
-    wanted, again = set(needed), []
-    for equation in reversed(now):
-        if not wanted.isdisjoint(equation.outputs) and allowed(equation):
-            wanted.update(equation.inputs)
-            again.append(equation)
-    return again[::-1]
-
-
 def recompute_everything(
     now: Sequence[Equation], _: Sequence[Atom], needed: set[Atom]
 ) -> list[Equation]:
-    return _recomputing(now, needed, lambda _: True)
+    return recomputing(now, needed, lambda _: True)
 
 
 def defer_slopes(
@@ -108,26 +80,6 @@ def defer_slopes(
 ) -> list[Equation]:
     """Leave to the backward pass whatever the outputs do not need, and take views again there."""
     essential = {var for equation in live_equations(now, outputs) for var in equation.outputs}
-    return _recomputing(
-        now, needed, lambda e: e.primitive.name in _VIEWS or essential.isdisjoint(e.outputs)
+    return recomputing(
+        now, needed, lambda e: e.primitive.name in VIEWS or essential.isdisjoint(e.outputs)
     )
-
-
-def fewest_bytes(changing: Iterable[Var], free: Iterable[Var]) -> Policy:
-    """For a loop's body, whose residuals are stored at every step: redo cheap arithmetic if that
-    stores less. Inputs that are `free` are in memory anyway, and only `changing` ones vary."""
-
-    def policy(now: Sequence[Equation], _: Sequence[Atom], needed: set[Atom]) -> list[Equation]:
-        varying = dependents(now, changing)
-
-        def redoing(names: frozenset[str]) -> list[Equation]:
-            return _recomputing(
-                now, needed, lambda e: e.primitive.name in names or varying.isdisjoint(e.outputs)
-            )
-
-        def stored(again: list[Equation]) -> int:
-            return sum(atom.type.nbytes for atom in _free_variables(again, needed) - set(free))
-
-        return min(redoing(_VIEWS), redoing(_CHEAP), key=stored)
-
-    return policy

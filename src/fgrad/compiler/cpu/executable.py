@@ -16,6 +16,7 @@ from fgrad.compiler.cpu.frame import Word
 from fgrad.compiler.cpu.pool import MOST_THREADS, POOL_WORDS, write_pool
 from fgrad.compiler.cpu.program import Code
 from fgrad.compiler.cpu.recycling import LEAST_RECYCLED_BYTES, Recycler
+from fgrad.compiler.cpu.tapes import TAPE_FUNCTIONS
 from fgrad.compiler.loops.statements import Buffer, Group, LoopProgram, Routine, Site, flattened
 from fgrad.core.array import Array
 from fgrad.core.errors import located
@@ -46,7 +47,7 @@ class _Runtime:
         module, target = Module(), llvm.current_target()
         write_pool(module, target.triple)
         write_entry(module)
-        for name in module.declarations.keys() - {"pool"}:
+        for name in (*module.declarations.keys() - {"pool"}, *TAPE_FUNCTIONS):
             if not name.startswith("llvm."):
                 llvm.provide_symbol(name, objects.c_function(name))
         engine = llvm.load(str(module), target)

@@ -7,6 +7,7 @@ from fgrad.compiler.cpu.builder import POINTER, Function, Module, Value, Variabl
 from fgrad.compiler.cpu.frame import Frame, Word, slot
 from fgrad.compiler.cpu.kernels import KernelWriter
 from fgrad.compiler.cpu.routines import RoutineWriter
+from fgrad.compiler.cpu.tapes import TapeWriter
 from fgrad.compiler.loops.access import Machine
 from fgrad.compiler.loops.grouping import LEAST_GROUP_CYCLES
 from fgrad.compiler.loops.memory import plan_memory
@@ -19,6 +20,7 @@ from fgrad.compiler.loops.statements import (
     Kernel,
     LoopProgram,
     Routine,
+    Seek,
     Statement,
     Swap,
     flattened,
@@ -53,7 +55,7 @@ def _inline_kernels(body: Block) -> list[Kernel]:
 
 def _registers(body: Block, inline: list[Kernel]) -> list[Buffer]:
     """Tiny buffers that only the main function touches, which therefore need no memory."""
-    others = {s for s in flattened(body) if not isinstance(s, Control)}.difference(inline)
+    others = {s for s in flattened(body) if not isinstance(s, (Control, Seek))}.difference(inline)
     shared = {buffer for statement in others for buffer in statement.reads | statement.writes}
     used = dict.fromkeys(buffer for kernel in inline for buffer in kernel.accesses)
     return [b for b in used if b not in shared and not b.external and b.nbytes <= 128]
@@ -75,6 +77,11 @@ class _ProgramWriter:
             slot(self.arena, self.frame.word(buffer)).store(
                 self.arena.at(self.plan.offsets[buffer])
             )
+        seeks = [statement for statement in flattened(program.body) if isinstance(statement, Seek)]
+        self.tapes = {
+            tape: TapeWriter(tape, self.frame, self.arena, self.exit)
+            for tape in dict.fromkeys(seek.tape for seek in seeks)
+        }
         inline = _inline_kernels(program.body)
         self.inline = set(inline)
         self.registers = {
@@ -85,6 +92,8 @@ class _ProgramWriter:
         self.can_fail = bool(program.sites)
         self.block(program.body)
         main.place(self.exit)
+        for tape in self.tapes.values():  # A failure may have left one behind.
+            tape.free()
         main.finish(name="program")
         self.code = Code(
             str(self.module), self.frame, self.plan.size, self.plan.scratch_size, self.calls
@@ -118,6 +127,8 @@ class _ProgramWriter:
                 self.call(statement)
             elif isinstance(statement, Control):
                 self.control(statement)
+            elif isinstance(statement, Seek):
+                self.seek(statement)
             else:
                 slots = [slot(self.arena, self.frame.word(buffer)) for buffer in statement.pair]
                 for target, pointer in zip(slots[::-1], [each.load(POINTER) for each in slots]):
@@ -212,6 +223,12 @@ class _ProgramWriter:
         self.calls.append(call)
         self.run_runtime(Word.CALL_PYTHON)
         self.stop_if_failed()
+
+    def seek(self, seek: Seek) -> None:
+        if seek.step is None:
+            self.tapes[seek.tape].free()
+        else:
+            self.tapes[seek.tape].move(self.pointer(self.arena, seek.step).load(), seek.grows)
 
     def control(self, control: Control) -> None:
         main, blocks = self.main, control.blocks

@@ -12,14 +12,28 @@ from fgrad.compiler.loops.expressions import (
     at,
     axes_of,
     bounded,
+    compute,
+    constant,
     load,
     loads_in,
 )
 from fgrad.compiler.loops.scope import Scope, Shared, whole
-from fgrad.compiler.loops.statements import Block, Buffer, Call, Control, LoopProgram, Store
+from fgrad.compiler.loops.statements import (
+    Block,
+    Buffer,
+    Call,
+    Control,
+    Kernel,
+    LoopProgram,
+    Seek,
+    Site,
+    Store,
+    Tape,
+)
 from fgrad.core.ir import Atom, Equation, Program, Var
 from fgrad.core.types import BOOL, INT64, array_type
 from fgrad.primitives.control import parts
+from fgrad.primitives.sweeps import plan_sweeps
 
 Strides = tuple[tuple[int, ...] | None, ...]
 _RULES = {**arrays.RULES, **linalg.RULES}
@@ -168,6 +182,50 @@ def _while(scope: Scope, equation: Equation) -> None:
     )
 
 
+def _sweeps(scope: Scope, equation: Equation) -> None:
+    """A while loop that counts its steps, and then a loop over as many for each later sweep."""
+    shared, params = scope.shared, equation.params
+    state, inputs = _loop_state(scope, equation, len(equation.outputs))
+    sweeps = plan_sweeps(params["body"], params["constants"], params["phases"])
+    rows = {
+        var: shared.buffer(var.type, True, "r", external=True)
+        for sweep in sweeps
+        for var in sweep.writes
+    }
+    problem = "no memory is left for the tape of a while_loop's gradient, at step {}."
+    site = shared.site(Site(MemoryError, problem, equation.source))
+    tapes = [Tape(tuple(rows[var] for var in sweep.writes), site) for sweep in sweeps]
+    fixed, carry = parts(inputs, params["constants"])
+    count, zero = shared.buffer(array_type((), INT64)), constant(0, INT64)
+    for sweep, own in zip(sweeps, tapes):
+        is_first = sweep is sweeps[0]
+        step = count if is_first else shared.buffer(array_type((), INT64))
+        verdict, position = shared.buffer(array_type((), BOOL)), whole(step, ())
+        direction = constant(-1 if sweep.backwards else 1, INT64)
+        start = compute("add", INT64, whole(count, ()), direction) if sweep.backwards else zero
+        scope.write(step, start, ())
+        if is_first:
+            test = _block(shared, params["test"], inputs, [verdict])
+        else:
+            end = direction if sweep.backwards else whole(count, ())
+            store = Store(verdict, (), compute("not_equal", BOOL, position, end))
+            test = (Kernel((), (store,)),)
+        buffers = [state[place] for place in sweep.carries]
+        recorded = [whole(rows[var], var.type.shape) for var in sweep.reads]
+        operands = [*fixed, *(carry[place] for place in sweep.carries), *recorded]
+        inner = _step(scope, sweep.step, operands, buffers)
+        stepped, written = parts(sweep.step.outputs, len(buffers))
+        for var, buffer in zip(written, own.buffers):
+            inner.write(buffer, inner[var], var.type.shape)
+        _write_all(inner, stepped, buffers)
+        inner.write(step, compute("add", INT64, position, direction), ())
+        used = {rows[var] for var in (*sweep.reads, *sweep.writes)}
+        seeks = [Seek(t, step, t is own) for t in tapes if not used.isdisjoint(t.buffers)]
+        blocks = test, (*seeks, *inner.statements)
+        scope.statements.append(Control("while", blocks, verdict, state=tuple(buffers)))
+    scope.statements += [Seek(tape, None) for tape in tapes if tape.buffers]
+
+
 def _branches(scope: Scope, equation: Equation) -> None:
     """A switch; or a checkpoint, which waits for all its operands so as to run late."""
     is_switch = equation.primitive.name == "switch"
@@ -182,4 +240,10 @@ def _branches(scope: Scope, equation: Equation) -> None:
     _define_all(scope, equation.outputs, results)
 
 
-_CONTROL = {"scan": _scan, "while": _while, "switch": _branches, "checkpoint": _branches}
+_CONTROL = {
+    "scan": _scan,
+    "while": _while,
+    "sweeps": _sweeps,
+    "switch": _branches,
+    "checkpoint": _branches,
+}

@@ -11,6 +11,7 @@ from fgrad.compiler.loops.statements import (
     Group,
     Kernel,
     Routine,
+    Seek,
     Statement,
     roots_of,
 )
@@ -37,6 +38,9 @@ def title(statement: Statement) -> str:
         return f"{list(statement.outputs)} = {statement.equation.primitive}{list(statement.inputs)}"
     if isinstance(statement, Routine):
         return f"{statement.name}{statement.buffers}"
+    if isinstance(statement, Seek):
+        action = f"row {statement.step} of" if statement.step else "free"
+        return f"{action} tape{list(statement.tape.buffers)}"
     if isinstance(statement, Control):
         return f"{statement.kind} {statement.scalar or ''}" + f" in {statement.steps}" * (
             statement.kind == "for"

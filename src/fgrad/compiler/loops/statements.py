@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,7 +31,7 @@ class Buffer:
     order: Shape | None = None
     constant: Any = None
     is_unrolled: bool = False  # Written with a short axis unrolled, which its readers then follow.
-    external: bool = False  # An argument, a result or a constant: not in the arena.
+    external: bool = False  # An argument, a result, a constant or on a tape: not in the arena.
 
     @property
     def nbytes(self) -> int:
@@ -239,6 +240,37 @@ class Swap:
 
 
 @dataclass(frozen=True, eq=False)
+class Tape:
+    """Memory that grows as a loop runs, outside the arena. Its buffers show one step's row."""
+
+    buffers: tuple[Buffer, ...]
+    site: int  # For when there is no more memory.
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """Of each buffer in a row, in bytes, and last the row's length."""
+        return [0, *itertools.accumulate(-(-b.nbytes // 8) * 8 for b in self.buffers)]
+
+
+@dataclass(frozen=True, eq=False)
+class Seek:
+    """Move a tape to the row whose number is in `step`; or with None, free the tape."""
+
+    tape: Tape
+    step: Buffer | None
+    grows: bool = False  # Whether that row may be past the end.
+    cycles = 2
+
+    @property
+    def reads(self) -> set[Buffer]:
+        return {self.step} if self.step else set()
+
+    @property
+    def writes(self) -> set[Buffer]:
+        return set(self.tape.buffers)
+
+
+@dataclass(frozen=True, eq=False)
 class Control:
     """Blocks under the control of a scalar buffer.
 
@@ -306,7 +338,7 @@ class Group:
         return sum(kernel.cycles for kernel in self.kernels)
 
 
-Statement = Kernel | Call | Routine | Swap | Control | Group
+Statement = Kernel | Call | Routine | Swap | Seek | Control | Group
 Block = tuple[Statement, ...]
 
 

@@ -140,8 +140,8 @@ def prune(program: Program) -> Program:
         if live.isdisjoint(equation.outputs) and not equation.has_effect:
             continue
         wanted = [var in live for var in equation.outputs]
-        if equation.primitive is scan_p:
-            equation = _pruned_scan(equation, wanted)
+        if "constants" in equation.params:
+            equation = _pruned_loop(equation, wanted)
         elif equation.primitive in (switch_p, checkpoint_p) and not all(wanted):
             bodies = [
                 prune(p.replace(outputs=_those(p.outputs, wanted))) for p in equation.subprograms()
@@ -161,27 +161,33 @@ def _those(items: Sequence[Any], flags: Sequence[bool]) -> tuple[Any, ...]:
     return tuple(item for item, flag in zip(items, flags) if flag)
 
 
-def _pruned_scan(scan: Equation, wanted: list[bool]) -> Equation:
-    body, constants, carries = (scan.params[name] for name in ("body", "constants", "carries"))
+def _atoms_read(program: Program) -> set[Atom]:
+    return {*program.outputs, *(x for equation in program.equations for x in equation.inputs)}
+
+
+def _pruned_loop(loop: Equation, wanted: list[bool]) -> Equation:
+    params = dict(loop.params)
+    body, constants, test = params["body"], params["constants"], params.get("test")
+    carries = params.get("carries", len(body.outputs))
+    tested = _atoms_read(test) if test else set()
+    always = [var in tested for var in (test or body).inputs]
     while True:  # A carry is needed if it is wanted, or if something that is needed reads it.
         smaller = prune(body.replace(outputs=_those(body.outputs, wanted)))
-        read = {
-            *smaller.outputs,
-            *(atom for equation in smaller.equations for atom in equation.inputs),
-        }
-        needed = [var in read for var in body.inputs]
+        read = _atoms_read(smaller)
+        needed = [flag or var in read for var, flag in zip(body.inputs, always)]
         carried = [a or b for a, b in zip(wanted[:carries], needed[constants:])]
         if carried == wanted[:carries]:
             break
         wanted[:carries] = carried
     needed[constants : constants + carries] = carried
-    params = {"constants": sum(needed[:constants]), "carries": sum(carried)}
-    return scan._replace(
-        inputs=_those(scan.inputs, needed),
-        outputs=_those(scan.outputs, wanted),
-        params={
-            **scan.params,
-            **params,
-            "body": smaller.replace(inputs=_those(body.inputs, needed)),
-        },
+    params["constants"] = sum(needed[:constants])
+    params["body"] = smaller.replace(inputs=_those(body.inputs, needed))
+    if test:
+        params["test"] = test.replace(inputs=_those(test.inputs, needed))
+    else:
+        params["carries"] = sum(carried)
+    if "phases" in params:
+        params["phases"] = _those(params["phases"], carried)
+    return loop._replace(
+        inputs=_those(loop.inputs, needed), outputs=_those(loop.outputs, wanted), params=params
     )

@@ -12,6 +12,7 @@ from fgrad.core.errors import Source
 from fgrad.core.ir import Atom, Equation, Literal, Program, Var
 from fgrad.core.primitive import Primitive
 from fgrad.primitives.control import custom_p, scan_p, switch_p, transposed_p, while_p
+from fgrad.primitives.sweeps import sweeps_p
 
 # Larger results are cheaper to compute when needed than to keep.
 _MOST_FOLDED_ELEMENTS = 1024
@@ -93,7 +94,7 @@ class _Sweep:
         for name in params.keys() & {"test", "body"}:
             params[name] = simplify(params[name], inputs[: params.get("constants", len(inputs))])
         equation = equation._replace(params=params)
-        if equation.primitive not in (scan_p, while_p):
+        if equation.primitive not in (scan_p, while_p, sweeps_p):
             return self.append(equation)
         return move_out_of_loop(equation, self)
 
