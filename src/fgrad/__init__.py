@@ -8,6 +8,7 @@ from fgrad.core.array import Array
 from fgrad.core.errors import EscapedTracerError, NotDifferentiableError, TracedValueError
 from fgrad.transforms.batching import vmap
 from fgrad.transforms.branches import checkpoint, cond, stop_gradient, switch
+from fgrad.transforms.callbacks import ShapeDtypeStruct, callback
 from fgrad.transforms.checking import check_grads
 from fgrad.transforms.custom import custom_jvp, custom_vjp
 from fgrad.transforms.explain import explain
@@ -18,7 +19,7 @@ from fgrad.transforms.loops import fori_loop, scan, while_loop
 from fgrad.transforms.reverse import grad, linearize, value_and_grad, vjp
 
 if TYPE_CHECKING:
-    from fgrad import nn, optim, random
+    from fgrad import debug, nn, optim, random
     from fgrad.checkpoints import CheckpointError, load, save
     from fgrad.facade.modes import no_grad
     from fgrad.facade.variable import Parameter, Variable
@@ -31,7 +32,7 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
-        if name in ("nn", "optim", "random", "scipy"):
+        if name in ("debug", "nn", "optim", "random", "scipy"):
             return importlib.import_module(f"fgrad.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'fgrad' has no attribute {name!r}")
@@ -49,13 +50,16 @@ __all__ = [
     "EscapedTracerError",
     "NotDifferentiableError",
     "Parameter",
+    "ShapeDtypeStruct",
     "TracedValueError",
     "Variable",
+    "callback",
     "check_grads",
     "checkpoint",
     "cond",
     "custom_jvp",
     "custom_vjp",
+    "debug",
     "eval_shape",
     "explain",
     "fori_loop",

@@ -1,6 +1,5 @@
 """Reverse mode through a compiled `while_loop`, whose tape grows as it runs."""
 
-
 import numpy as np
 import pytest
 

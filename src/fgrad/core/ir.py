@@ -56,10 +56,14 @@ class Equation(NamedTuple):
 
     @property
     def has_effect(self) -> bool:
-        return self.primitive.has_effect or any(p.has_effect for p in self.subprograms())
+        return has_effect(self.primitive, self.params)
 
     def subprograms(self) -> list[Program]:
         return subprograms(self.params)
+
+
+def has_effect(primitive: Primitive, params: dict[str, Any]) -> bool:
+    return primitive.has_effect or any(program.has_effect for program in subprograms(params))
 
 
 def subprograms(params: dict[str, Any]) -> list[Program]:

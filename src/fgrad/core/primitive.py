@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from fgrad.core.array import Array
+from fgrad.core.array import EAGER, Array
 from fgrad.core.conversion import as_array, type_of
-from fgrad.core.ir import Equation, Program, Var, subprograms
-from fgrad.core.tracing import BoundedCache, top_trace
+from fgrad.core.ir import Equation, Program, Var, has_effect, subprograms
+from fgrad.core.tracing import STATE, BoundedCache, top_trace
 from fgrad.core.types import ArrayType
 
 Rule = Callable[..., Any]
@@ -47,6 +47,9 @@ class Primitive:
         fresh: The NumPy rule's output never shares memory with anything else.
         is_identity: Its output is its first operand; it is there only for its derivative.
         may_fail: Some values make it raise or never return, so it is never run on speculation.
+        has_effect: It runs each time that the program comes to it, in order with other effects,
+            even if its operands are constants or nothing reads its outputs. Bind it directly:
+            the cache of operations would run it on constants at once.
     """
 
     name: str
@@ -77,7 +80,10 @@ class Primitive:
         return outputs if self.multiple_outputs else outputs[0]
 
     def bind(self, operands: Sequence[Array], params: dict[str, Any]) -> list[Array]:
-        return top_trace(operands).bind(self, operands, params)
+        trace = top_trace(operands)
+        if trace is EAGER and STATE.staging is not EAGER and has_effect(self, params):
+            trace = STATE.staging
+        return trace.bind(self, operands, params)
 
     def output_types(self, operands: Sequence[Any], params: dict[str, Any]) -> Sequence[ArrayType]:
         types = self.infer(*[x.type.strong for x in operands], **params)

@@ -41,10 +41,11 @@ def fewest_bytes(changing: Iterable[Var], free: Iterable[Var]) -> Policy:
     def policy(now: Sequence[Equation], _: Sequence[Atom], needed: set[Atom]) -> list[Equation]:
         varying = dependents(now, changing)
 
+        def is_fixed(equation: Equation) -> bool:
+            return varying.isdisjoint(equation.outputs) and not equation.has_effect
+
         def redoing(names: frozenset[str]) -> list[Equation]:
-            return recomputing(
-                now, needed, lambda e: e.primitive.name in names or varying.isdisjoint(e.outputs)
-            )
+            return recomputing(now, needed, lambda e: e.primitive.name in names or is_fixed(e))
 
         def stored(again: list[Equation]) -> int:
             return sum(atom.type.nbytes for atom in free_variables(again, needed) - set(free))

@@ -42,6 +42,22 @@ def abstract_values(staging: Trace | None = None) -> Iterator[None]:
         STATE.staging, STATE.abstract, STATE.tape = before
 
 
+@contextmanager
+def concrete_values() -> Iterator[None]:
+    """Run code that has nothing to do with the transforms that are tracing now."""
+    before = STATE.staging, STATE.abstract, STATE.tape, STATE.scope
+    STATE.staging, STATE.abstract, STATE.tape, STATE.scope = EAGER, False, None, None
+    try:
+        yield
+    finally:
+        STATE.staging, STATE.abstract, STATE.tape, STATE.scope = before
+
+
+def must_record(program: Program) -> bool:
+    """Whether a program must wait even if its operands are known: effects happen at run time."""
+    return program.has_effect and STATE.staging is not EAGER
+
+
 def top_trace(operands: Sequence[Any]) -> Trace:
     """The newest trace among the operands. Operations on constants alone run at once."""
     top: Trace = EAGER
@@ -59,7 +75,10 @@ def top_trace(operands: Sequence[Any]) -> Trace:
 
 def call(program: Program, operands: Sequence[Array]) -> list[Array]:
     """Apply a program to arrays, under whatever transforms are tracing them."""
-    return top_trace(operands).call(program, operands)
+    trace = top_trace(operands)
+    return (STATE.staging if trace is EAGER and program.has_effect else trace).call(
+        program, operands
+    )
 
 
 class BoundedCache(dict[Any, Cached]):

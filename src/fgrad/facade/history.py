@@ -15,6 +15,7 @@ from fgrad.core.ir import Program, Var, dependents, derivation, drop_dead_code, 
 from fgrad.core.tracing import call
 from fgrad.facade.holder import Holder
 from fgrad.transforms.cotangents import as_arrays, bare
+from fgrad.transforms.effects import silenced
 from fgrad.transforms.flags import Flags, chosen
 from fgrad.transforms.tape import Linearization
 
@@ -71,7 +72,9 @@ class Replayable(Linearization):
 
     @cached_property
     def replay(self) -> Program:
-        return drop_dead_code(self.forward.replace(inputs=self.needed, outputs=self.inner))
+        return drop_dead_code(
+            silenced(self.forward).replace(inputs=self.needed, outputs=self.inner)
+        )
 
     def connect(self, node: Node) -> Sequence[Any]:
         """The residuals as variables, for a backward pass that is itself recorded."""

@@ -23,6 +23,7 @@ from fgrad.facade.holder import Holder, contents, cut
 from fgrad.facade.modes import MODE, is_grad_enabled, no_grad
 from fgrad.primitives.elementwise import convert_p
 from fgrad.transforms.cotangents import bare, wrapped
+from fgrad.transforms.effects import silenced
 
 _OPERANDS = (Holder, float, int, Array, np.ndarray, np.generic, complex, list, tuple)
 _shortcuts: BoundedCache[Shortcut] = BoundedCache()
@@ -147,7 +148,10 @@ def _with_originals(
     """The forward pass has lost the program's custom rules and checkpoints. If the compiled
     function is differentiated as a whole, its outputs must come from the program itself."""
     results = results[: len(program.outputs)]
-    if program.has_effect or not any(equation.subprograms() for equation in program.equations):
+    if not any(equation.subprograms() for equation in program.equations):
+        return results
+    program = silenced(program)
+    if program.has_effect:
         return results
     marked = []
     for result, original in zip(results, capture.trace.call(program, operands)):

@@ -10,7 +10,6 @@ from fgrad.core.array import Array
 from fgrad.core.conversion import filled
 from fgrad.core.ir import Equation, Program
 from fgrad.core.staging import build
-from fgrad.core.tracing import call
 from fgrad.core.types import INT64
 from fgrad.primitives.control import checkpoint_p, switch_p
 from fgrad.primitives.elementwise import convert
@@ -18,7 +17,7 @@ from fgrad.primitives.shapes import reduce_sum
 from fgrad.transforms.batching import batch_program, batch_size
 from fgrad.transforms.flags import Flags, chosen, either, present, spread
 from fgrad.transforms.forward import jvp_program
-from fgrad.transforms.lanes import choose_lanes, may_fail, safe_operands
+from fgrad.transforms.lanes import call_on_lanes, choose_lanes, may_fail
 from fgrad.transforms.splitting import recompute_everything, split_program, unknown_outputs
 from fgrad.transforms.transposition import (
     Form,
@@ -118,12 +117,11 @@ def _switch_by_lane(
 def _run_if_needed(
     branch: Program, active: Array, operands: Sequence[Array], mapped: Flags
 ) -> list[Array]:
-    batched = batch_program(branch, len(active), mapped, (True,) * len(branch.outputs))[0]
     if not may_fail(branch):
-        return call(batched, operands)
-    types = [active.type, *batched.input_types]
-    skip = build(lambda *_: [filled(type, 0) for type in batched.output_types], types)
-    run = build(lambda active, *xs: call(batched, safe_operands(branch, active, xs, mapped)), types)
+        return call_on_lanes(branch, active, operands, mapped)
+    types = [x.type.strong for x in (active, *operands)]
+    run = build(lambda active, *xs: call_on_lanes(branch, active, xs, mapped), types)
+    skip = build(lambda *_: [filled(type, 0) for type in run.output_types], types)
     return _bind([convert(reduce_sum(active, [0]), INT64), active, *operands], [skip, run])
 
 

@@ -22,6 +22,7 @@ from fgrad.primitives.control import custom_p, parts, transposed_p
 from fgrad.primitives.elementwise import Masked, add, unmasked
 from fgrad.primitives.shapes import broadcast, reduce_sum
 from fgrad.transforms.batching import batch_program, batch_size, with_batch_axis
+from fgrad.transforms.effects import is_observed
 from fgrad.transforms.flags import Flags, chosen, present, spread
 from fgrad.transforms.forward import call_jvp, or_zeros
 from fgrad.transforms.splitting import recompute_everything, split_program
@@ -69,6 +70,7 @@ def staged_call(name: str, primal: Any, jvp: Any, leaves: Sequence[Array]) -> li
     traced_rule = functools.cache(trace_rule)
     # The rule is traced now, to learn what it closes over. A rule usually calls the function
     # itself, and that call's rule is traced only if a higher derivative needs it.
+    observed = {}
     if name not in _NESTING.rules:
         with contextlib.suppress(Exception):  # It is raised again if the rule is ever needed.
             extra = {id(x): x for x in traced_rule().captured}
@@ -76,6 +78,8 @@ def staged_call(name: str, primal: Any, jvp: Any, leaves: Sequence[Array]) -> li
                 closed.update(extra)
                 traced_rule.cache_clear()  # The inner call must take those values too.
                 traced_rule()
+            if is_observed(traced_rule().program):
+                observed["rule_is_observed"] = True
 
     def over_all_closures(staged: Staged) -> Program:
         own, declared = parts(staged.program.inputs, len(staged.captured))
@@ -92,6 +96,7 @@ def staged_call(name: str, primal: Any, jvp: Any, leaves: Sequence[Array]) -> li
         rule=functools.cache(lambda: over_all_closures(traced_rule())),
         differentiable=(False,) * len(closed) + moving,
         name=name,
+        **observed,
     )
     return [with_weakness(x, type.weak) for x, type in zip(results, body.output_types)]
 
@@ -103,6 +108,7 @@ def _custom_jvp(
     rule: LazyRule,
     differentiable: Flags,
     name: str,
+    **_: Any,
 ) -> Any:
     if any(present(chosen(tangents, differentiable, False))):
         raise closure_error(name)

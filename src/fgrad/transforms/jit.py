@@ -23,7 +23,7 @@ from fgrad.core.errors import located
 from fgrad.core.ir import Program
 from fgrad.core.staging import Staged
 from fgrad.core.stateful import Stateful
-from fgrad.core.tracing import STATE, BoundedCache, call
+from fgrad.core.tracing import STATE, BoundedCache, call, must_record
 from fgrad.core.types import ArrayType
 from fgrad.transforms.dispatch import MISS, Dispatcher, make_dispatcher
 from fgrad.transforms.guards import Guard, rebinding_guards
@@ -71,7 +71,7 @@ class _Traced:
         plan = self.plan
         plan.settle(this.leaves)
         operands = this.arrays if plan.is_pure else plan.operands(this.leaves)
-        if not any(isinstance(x, Tracer) for x in operands):
+        if not any(isinstance(x, Tracer) for x in operands) and not must_record(self.program):
             return plan.finish(self.compiled(*map(contiguous, operands)), this.leaves)
         return plan.finish(call(self.program, plan.operands(this.leaves)), this.leaves)
 
@@ -86,6 +86,12 @@ class _Traced:
         return self.plan.finish(call(self.program, operands), leaves)
 
     def entry(self) -> Function:
+        program, direct = self.program, self._direct_entry()
+        if not program.has_effect:
+            return direct
+        return lambda *leaves: None if must_record(program) else direct(*leaves)
+
+    def _direct_entry(self) -> Function:
         if self.plan.is_differentiable:
             return self.record
         if self.plan.is_pure and not any(self.plan.revivers):

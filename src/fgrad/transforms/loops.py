@@ -17,6 +17,7 @@ from fgrad.core.operation import apply
 from fgrad.core.staging import Staged, stage
 from fgrad.core.tracing import STATE
 from fgrad.core.types import BOOL, INT64, ArrayType, common_type
+from fgrad.primitives.callbacks import restartable
 from fgrad.primitives.control import parts, scan_p, while_p
 from fgrad.primitives.elementwise import convert, narrow
 from fgrad.primitives.shapes import stack
@@ -70,11 +71,13 @@ class _State:
     def settle(self, attempt: Function) -> Any:
         """Call `attempt` with the state's types, and again if a Python scalar in the state took on
         an array's dtype, so that every step computes with the same types."""
-        while True:
-            types = list(self.types)
-            result = attempt(types)
-            if types == self.types:
-                return result
+        with restartable() as restart:
+            while True:
+                types = list(self.types)
+                result = attempt(types)
+                if types == self.types:
+                    return result
+                restart()
 
     def stage(self, body: Function, other_types: Sequence[ArrayType]) -> Staged:
         staged: Staged = self.settle(lambda types: stage(body, [*types, *other_types], self.loop))
@@ -197,6 +200,10 @@ def while_loop(
         return state.tree(carry)
     body = state.stage(step, [])
     (tester, stepper), captured = share_captures([stage(test, state.types, "while_loop"), body])
+    if tester.has_effect:  # The rules may run a test again, so carry its verdict instead.
+        tested: Function = lambda leaves: (test(*leaves), leaves)
+        start = tested(state.start())
+        return state.end(while_loop(lambda s: s[0], lambda s: tested(step(*s[1])), start)[1])
     results = while_p(*captured, *state.start(), test=tester, body=stepper, constants=len(captured))
     return state.end(results)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fgrad.core.ir import Atom, Equation, Program, Var, derivation, live_equations
 from fgrad.core.recomputing import VIEWS, Policy, free_variables, recomputing
+from fgrad.transforms.effects import silenced_equations
 from fgrad.transforms.flags import Flags, chosen, either
 
 
@@ -65,7 +66,9 @@ def split_program(program: Program, unknown: Flags, force: Flags, policy: Policy
         outputs=known_outputs,
     )
     inputs = (*residuals, *chosen(program.inputs, unknown))
-    rest = program.replace(inputs=inputs, equations=again + later, outputs=outputs)
+    rest = program.replace(
+        inputs=inputs, equations=silenced_equations(again) + later, outputs=outputs
+    )
     return Split(known, rest, out_unknown, residuals)
 
 

@@ -19,7 +19,7 @@ from fgrad.core.array import Array, Tracer
 from fgrad.core.errors import located
 from fgrad.core.graph import KnownTapeTracer, Node, Tape, TapeTracer
 from fgrad.core.ir import Program, derivation
-from fgrad.core.tracing import STATE, call
+from fgrad.core.tracing import STATE, call, must_record
 from fgrad.core.types import ArrayType
 from fgrad.primitives.elementwise import Masked
 from fgrad.transforms.cotangents import (
@@ -143,7 +143,7 @@ class Linearization(LinearMap):
     ) -> tuple[Any, list[Node | None]]:
         """Run the forward pass. Returns the outputs, and for each its node or None."""
         results: Sequence[Any]
-        if any(isinstance(x, Tracer) for x in values):
+        if any(isinstance(x, Tracer) for x in values) or must_record(self.forward):
             results = list(
                 map(bare, call(self.forward, as_arrays(values, self.forward.input_types)))
             )
@@ -201,7 +201,7 @@ class TapeTrace(Tape):
         derivative = program.derived.get(flags)
         if derivative is None:  # The flags alone are the quickest key, for the hottest lookup.
             derivative = program.derived[flags] = linearization(program, flags)
-        if known and derivative.simple:
+        if known and derivative.simple and not program.has_effect:
             results = derivative.forward.run(*values)
             node = Node(derivative, results[1:], parents)
             return [KnownTapeTracer(self, results[0], program.output_types[0], node)]

@@ -16,8 +16,9 @@ from fgrad.primitives.control import parts, while_p
 from fgrad.primitives.shapes import reduce_sum
 from fgrad.primitives.sweeps import sweeps_p
 from fgrad.transforms.batching import batch_program, batch_size, with_batch_axis
+from fgrad.transforms.effects import silenced_equations
 from fgrad.transforms.flags import Flags, chosen, spread
-from fgrad.transforms.lanes import choose_lanes, safe_operands
+from fgrad.transforms.lanes import call_on_lanes, choose_lanes
 from fgrad.transforms.loop_rules import interleaved, loop_jvp, settled_flags, transposed_step
 from fgrad.transforms.splitting import recompute_everything, split_program, unknown_outputs
 from fgrad.transforms.transposition import Form, linear_flags, unpack
@@ -72,7 +73,7 @@ def _split(equation: Equation, unknown: Flags) -> tuple[list[Equation], list[Equ
         params=params,
     )
     outputs = [var if flag else Var(var.type) for var, flag in zip(equation.outputs, out_unknown)]
-    return [known], [equation._replace(outputs=tuple(outputs))]
+    return [known], silenced_equations([equation._replace(outputs=tuple(outputs))])
 
 
 def _transpose(
@@ -143,7 +144,7 @@ def _batch(
 
     def step(*arguments: Array) -> list[Array]:
         (active,) = call(each_test, arguments)
-        stepped = call(each_step, safe_operands(body, active, arguments, settled))
+        stepped = call_on_lanes(body, active, arguments, settled)
         return [choose_lanes(active, new, old) for new, old in zip(stepped, arguments[constants:])]
 
     any_active = build(lambda *x: [reduce_sum(call(each_test, x)[0], [0])], each_test.input_types)

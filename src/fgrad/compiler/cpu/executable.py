@@ -208,6 +208,7 @@ def _handle(
                 *[x if x.shape else x[()] for x in arrays[:count]], **equation.params
             )
     except Exception as error:
+        arrays.clear()  # The traceback outlives the arena, and a debugger may read it.
         if equation.source is not None:
             error.add_note(f"  {equation.source}")
         raise
