@@ -21,6 +21,7 @@ from fgrad.core.tracing import STATE, BoundedCache, top_trace
 from fgrad.facade.history import replayable
 from fgrad.facade.holder import Holder, contents, cut
 from fgrad.facade.modes import MODE, is_grad_enabled, no_grad
+from fgrad.numpy.sparse import sparse_operator
 from fgrad.primitives.elementwise import convert_p
 from fgrad.transforms.cotangents import bare, wrapped
 from fgrad.transforms.effects import silenced
@@ -203,7 +204,7 @@ def binary_method(function: Operation, reflected: bool = False) -> Callable[[Any
         elif isinstance(other, _OPERANDS) or hasattr(other, "__array__"):
             return run(function, operands)
         else:
-            return NotImplemented
+            return sparse_operator(function, *operands)
         found = shortcuts.get(key) or shortcuts.store(key, _shortcut(function, operands, ()))
         return found(*operands)
 

@@ -14,7 +14,7 @@ from fgrad.facade.base import BaseVariable
 from fgrad.facade.custom import CustomizableTrace
 from fgrad.facade.holder import Holder
 from fgrad.facade.operations import binary_method, run, unary_method
-from fgrad.numpy import manipulation, methods, ufuncs
+from fgrad.numpy import manipulation, methods, sparse, ufuncs
 from fgrad.numpy.composite import frozen
 
 
@@ -123,6 +123,7 @@ def _attach() -> None:
         **operators(methods.UNARY, "", unary_method),
         **{f"__i{name}__": _in_place(f"__{name}__") for name in methods.OPERATORS},
         **{name: _view(name) for name in ("ravel", "reshape", "squeeze", "swapaxes", "transpose")},
+        "__array__": sparse.deferring(BaseVariable.__array__),
         "__pow__": ufuncs.power,
         "T": property(lambda self: self.view_by(manipulation.transpose)),
         "mT": property(lambda self: self.swapaxes(-1, -2)),

@@ -21,6 +21,7 @@ from fgrad.numpy import (
     mapping,
     picking,
     protocols,
+    sparse,
     ufunc_methods,
     ufuncs,
 )
@@ -62,7 +63,7 @@ def _binary(original: np.ufunc, reflected: bool = False) -> Function:
         if not isinstance(other, _ARRAY_LIKE) and (
             isinstance(other, Stateful) or not hasattr(other, "__array__")
         ):
-            return NotImplemented
+            return sparse.sparse_operator(traced, x, y)
         result = apply(traced, (x, y))
         return _as_python_would(result, other) if self.type.weak else result
 
@@ -186,6 +187,7 @@ def attach() -> None:
         "__pow__": _power,
         "__getitem__": picking.get_item,
         "__setitem__": indexing.set_item,
+        "__array__": sparse.deferring(Array.__array__),
         "__array_ufunc__": _array_ufunc,
         "__array_function__": _array_function,
         "at": property(indexing.At),

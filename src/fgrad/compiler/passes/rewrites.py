@@ -3,7 +3,7 @@
 A rule takes the sweep and an equation's operands and parameters, and returns a better atom or None.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -30,6 +30,7 @@ class Sweep(Protocol):
     """The simplified program so far, to which passes add equations."""
 
     producers: dict[Atom, Equation]
+    seen: dict[Hashable, Sequence[Atom]]
 
     def apply(self, primitive: Primitive, *inputs: Atom, **params: Any) -> Atom: ...
     def append(self, equation: Equation) -> Sequence[Atom]: ...

@@ -7,13 +7,16 @@ import numpy as np
 
 from fgrad.compiler.passes.loop_motion import move_out_of_loop, prune
 from fgrad.compiler.passes.rewrites import REWRITES
+from fgrad.compiler.passes.sparse_products import expand_sparse_product
 from fgrad.core.conversion import compact, filled
 from fgrad.core.errors import Source
 from fgrad.core.ir import Atom, Equation, Literal, Program, Var
 from fgrad.core.primitive import Primitive
 from fgrad.primitives.control import custom_p, scan_p, switch_p, transposed_p, while_p
+from fgrad.primitives.sparse import sparse_product_p
 from fgrad.primitives.sweeps import sweeps_p
 
+_REWRITES = {**REWRITES, sparse_product_p: expand_sparse_product}
 # Larger results are cheaper to compute when needed than to keep.
 _MOST_FOLDED_ELEMENTS = 1024
 
@@ -80,7 +83,7 @@ class _Sweep:
             return self.append(equation)
         key = (primitive, inputs, *params.items())
         if key not in self.seen:
-            rule = REWRITES.get(primitive)
+            rule = _REWRITES.get(primitive)
             better = _folded(equation) or (rule and rule(self, *inputs, **params))
             self.seen[key] = [better] if better else self.append(equation)
         return self.seen[key]
