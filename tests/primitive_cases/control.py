@@ -3,6 +3,7 @@
 import numpy as np
 
 import fgrad
+from fgrad.core.staging import build
 from fgrad.primitives import checks, control, sweeps
 from primitive_cases import Case, shaped
 
@@ -57,6 +58,12 @@ def square(x):
 square.defvjp(lambda x: (square(x), x), lambda x, dy: (2 * x * dy,))
 
 
+def rederived(x):
+    x = fgrad.numpy.asarray(x)
+    body, variant = (build(lambda x, f=f: [f(x)], [x.type]) for f in (lambda x: x * x, np.square))
+    return control.rederived_p(x, body=body, variant=lambda nonzero: variant)[0]
+
+
 def guarded(x):
     return checks.unless_failed(np.sum(x) > 1e9, [x * x], ValueError, x)[0]
 
@@ -101,6 +108,7 @@ CASES = [
         ("int32", *DTYPES),
     ),
     Case(control.checkpoint_p, fgrad.checkpoint(BRANCHES[2]), BRANCHES[2], VECTORS, DTYPES),
+    Case(control.rederived_p, rederived, lambda x: x * x, VECTORS, DTYPES),
     Case(control.custom_p, staged(cube), lambda x: x * x * x, VECTORS, DTYPES),
     Case(
         control.transposed_p,

@@ -84,6 +84,9 @@ def _call_primitive(name: str) -> Primitive:
 checkpoint_p = _call_primitive("checkpoint")
 # Runs its body, and is differentiated by `rule`.
 custom_p = _call_primitive("custom")
+# Runs its body. Given flags for the operands that have a tangent, `variant` makes another program
+# for the same function, which is differentiated in its place.
+rederived_p = _call_primitive("rederived")
 
 # (*residuals, *tangents) -> tangents: a linear map known by its transpose, `backward`.
 # `forward()` gives the map itself, which only forward mode needs.

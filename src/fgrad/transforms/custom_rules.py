@@ -18,7 +18,7 @@ from fgrad.core.primitive import Linear
 from fgrad.core.staging import Staged, build, stage
 from fgrad.core.tracing import call
 from fgrad.core.types import ArrayType
-from fgrad.primitives.control import custom_p, parts, transposed_p
+from fgrad.primitives.control import custom_p, parts, rederived_p, transposed_p
 from fgrad.primitives.elementwise import Masked, add, unmasked
 from fgrad.primitives.shapes import broadcast, reduce_sum
 from fgrad.transforms.batching import batch_program, batch_size, with_batch_axis
@@ -132,6 +132,12 @@ def _custom_batch(
     return custom_p(*operands, body=_all_outputs(body, size, mapped), rule=batched_rule, **rest)
 
 
+def _rederived_batch(mapped: Flags, *operands: Array, body: Program, variant: Any) -> Any:
+    size = batch_size(mapped, operands)
+    batched = lambda nonzero: _all_outputs(variant(nonzero), size, mapped)
+    return rederived_p(*operands, body=_all_outputs(body, size, mapped), variant=batched)
+
+
 def transposed_call(
     backward: Any, types: Sequence[ArrayType], tangents: Sequence[Array]
 ) -> list[Array]:
@@ -203,6 +209,10 @@ def _transposed_batch(
 
 
 custom_p.joint_jvp, custom_p.batch = _custom_jvp, _custom_batch
+rederived_p.joint_jvp = lambda operands, tangents, body, variant: call_jvp(
+    variant(present(tangents)), operands, tangents
+)
+rederived_p.batch = _rederived_batch
 transposed_p.joint_jvp = lambda operands, tangents, forward, **_: call_jvp(
     forward(), operands, tangents
 )

@@ -11,7 +11,7 @@ from typing import Any
 from fgrad.core.ir import Equation, Program, Var, derivation, subprograms
 from fgrad.core.types import BOOL, array_type
 from fgrad.primitives.callbacks import observe_p
-from fgrad.primitives.control import checkpoint_p, custom_p, switch_p, transposed_p
+from fgrad.primitives.control import checkpoint_p, custom_p, rederived_p, switch_p, transposed_p
 from fgrad.primitives.elementwise import where
 
 
@@ -38,6 +38,9 @@ def _with_programs(equation: Equation, change: Callable[[Program], Program]) -> 
     lazy = {custom_p: "rule", transposed_p: "forward"}.get(equation.primitive)
     if lazy is not None:
         params[lazy] = functools.cache(lambda: change(equation.params[lazy]()))
+    if equation.primitive is rederived_p:
+        variant, count = equation.params["variant"], len(equation.inputs)
+        params["variant"] = lambda nonzero: change(variant(nonzero[-count:]))
     return params
 
 
@@ -75,7 +78,7 @@ def guarded(program: Program) -> Program:
             params.update({name: params[name] + 1 for name in counts})
             if primitive is custom_p:
                 params["differentiable"] = (False, *params["differentiable"])
-            if counts or primitive in (switch_p, checkpoint_p, custom_p):
+            if counts or primitive in (switch_p, checkpoint_p, custom_p, rederived_p):
                 place = int(primitive is switch_p)
                 inputs = (*inputs[:place], active, *inputs[place:])
                 equation = equation._replace(inputs=inputs, params=params)

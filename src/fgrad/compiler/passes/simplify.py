@@ -12,7 +12,7 @@ from fgrad.core.conversion import compact, filled
 from fgrad.core.errors import Source
 from fgrad.core.ir import Atom, Equation, Literal, Program, Var
 from fgrad.core.primitive import Primitive
-from fgrad.primitives.control import custom_p, scan_p, switch_p, transposed_p, while_p
+from fgrad.primitives.control import custom_p, rederived_p, scan_p, switch_p, transposed_p, while_p
 from fgrad.primitives.sparse import sparse_product_p
 from fgrad.primitives.sweeps import sweeps_p
 
@@ -71,7 +71,7 @@ class _Sweep:
         primitive, inputs, params = equation.primitive, equation.inputs, equation.params
         if primitive.is_identity:
             return inputs[:1]
-        if primitive is custom_p:
+        if primitive in (custom_p, rederived_p):
             return self.inline(params["body"], inputs, equation.source)
         if primitive is transposed_p:
             return self.inline(params["forward"](), inputs, equation.source)
