@@ -13,6 +13,7 @@ nav:
   - NumPy functions: numpy.md
   - Linear algebra: linalg.md
   - Special functions and distributions: scipy.md
+  - Differential equations: odes.md
   - Random numbers: random.md
   - Training neural networks: training.md
   - Checkpoints: checkpoints.md
