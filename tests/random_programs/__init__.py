@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from hypothesis import strategies as st
 
+import fgrad
+from judges import assert_same, assert_within
 from random_programs import array_steps, control_steps  # noqa: F401 - they register their steps
 from random_programs.builder import MOST_ELEMENTS, STEPS, Builder, Value
 
@@ -23,14 +25,30 @@ class RandomProgram:
         return f"\n{self.source}\nfgrad.jit(program)(*arguments)\n"
 
 
-@st.composite
-def programs(draw):
-    build = Builder(draw)
+def generate(integer):
+    build = Builder(integer)
     build.new_input()
-    for _ in range(draw(st.sampled_from(range(1, 13)))):
+    for _ in range(integer(1, 12)):
         usable = [x for x in build.values if x.size <= MOST_ELEMENTS and x.ndim < 6]
         x = build.choose(*usable[-1:] * len(usable), *usable)
         build.choose(*[function for accept, function in STEPS if accept(x)])(build, x)
     outputs = [x for x in build.values[:-1] if not x.used or build.integer(0, 7) == 7]
     outputs.append(build.values[-1])
     return RandomProgram(build.source([x.name for x in outputs]), outputs)
+
+
+@st.composite
+def programs(draw):
+    return generate(lambda low, high: draw(st.sampled_from(range(low, high + 1))))
+
+
+def compare(program, prepare=lambda x: x):
+    """Check the compiled program, on arguments that `prepare` may move in memory."""
+    scope = {}
+    exec(program.source, scope)
+    results = fgrad.jit(scope["program"])(*map(prepare, scope["arguments"]))
+    for actual, expected in zip(results, program.outputs, strict=True):
+        if expected.error:
+            assert_within(actual, expected.array, expected.error, expected.name)
+        else:
+            assert_same(actual, expected.array, expected.name, signed_zeros=expected.signed_zeros)

@@ -2,8 +2,6 @@
 
 import math
 
-from hypothesis import strategies as st
-
 from random_programs.builder import (
     DTYPES,
     EXTENTS,
@@ -76,7 +74,7 @@ def reshape(build, x):
 
 @step(lambda x: x.ndim > 1)
 def transpose(build, x):
-    build.emit(f"{x}.transpose({tuple(build.draw(st.permutations(range(x.ndim)[::-1])))})", [x])
+    build.emit(f"{x}.transpose({tuple(build.shuffled(range(x.ndim)[::-1]))})", [x])
 
 
 @step(lambda x: x.size < 5000 and x.ndim < 4)
@@ -160,7 +158,7 @@ def sliding_windows(build, x):
 
 
 def _axes(build, x):
-    return tuple(sorted(build.draw(st.sets(st.integers(0, x.ndim - 1), min_size=1))))
+    return tuple(sorted(build.shuffled(range(x.ndim))[: build.integer(1, x.ndim)]))
 
 
 def _summed(count, *operands):
@@ -204,9 +202,9 @@ def contraction(build, x):
         source = "{} @ {}"
     else:
         shared = [label for label in left if build.choose(True, False)]
-        right = "".join(build.draw(st.permutations(shared + ["z"] * build.choose(1, 0))))
+        right = "".join(build.shuffled(shared + ["z"] * build.choose(1, 0)))
         out = [a for a in dict.fromkeys(left + right) if a not in shared or build.choose(0, 1)]
-        out = "".join(build.draw(st.permutations(out)))
+        out = "".join(build.shuffled(out))
         source = f"fnp.einsum('{left},{right}->{out}', {{}}, {{}})"
     if max(math.prod(extents[a] for a in labels) for labels in (right, out)) > MOST_ELEMENTS:
         return

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from hypothesis import strategies as st
 
 from judges import magnitude
 from primitive_cases import EVERY_DTYPE, Sampler
@@ -55,16 +54,18 @@ class Value:
 
 
 class Builder:
-    def __init__(self, draw):
-        self.draw, self.scope = draw, {}
+    def __init__(self, integer):
+        """`integer(low, high)` makes every choice. Both ends are included."""
+        self.integer, self.scope = integer, {}
         self.arguments, self.lines, self.values = {}, [], []
         exec(HEADER, self.scope)
 
     def choose(self, *options):
-        return self.draw(st.sampled_from(options))
+        return options[self.integer(0, len(options) - 1)]
 
-    def integer(self, low, high):
-        return self.draw(st.integers(low, high))
+    def shuffled(self, items):
+        left = list(items)
+        return [left.pop(self.integer(0, len(left) - 1)) for _ in range(len(left))]
 
     def argument(self, source):
         name = f"x{len(self.arguments)}"

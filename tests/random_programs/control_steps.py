@@ -65,8 +65,17 @@ def derivative(build, x):
     bodies = SMOOTH_BODIES + SMOOTH_BODIES_WITH_AXES * (x.ndim > mapped)
     inner, outer = (f"(lambda s, y: {build.choose(*bodies)})" for _ in range(2))
     looped = f"fgrad.fori_loop(0, 2, lambda i, s: {inner}(s, y), s)"
-    once = build.choose(f"{inner}(s, y)", looped, f"fgrad.checkpoint({inner})(s, y)")
+    # The number of steps is exact, so that rounding cannot change it, and differs between lanes.
+    test = "lambda c: c[0] < 1.5 + y.ravel()[0]"
+    open_ended = f"fgrad.while_loop({test}, lambda c: (c[0] + 1, {inner}(c[1], y)), (0, s))[1]"
+    chosen = f"fgrad.cond(y.ravel()[0] > 0, {inner}, {outer}, s, y)"
+    once = build.choose(
+        f"{inner}(s, y)", looped, f"fgrad.checkpoint({inner})(s, y)", open_ended, chosen
+    )
     function = f"fgrad.grad(lambda s, y: fnp.sin({outer}({once}, y)).sum())"
+    forward = f"(lambda s, y: fgrad.jvp(lambda s: {function}(s, y), (s,), (y / 2,))[1])"
+    reverse = f"fgrad.grad(lambda s, y: ({function}(s, y) * y).sum() / 2)"
+    function = build.choose(function, function, function, forward, reverse)
     call = f"{f'fgrad.vmap({function})' if mapped else function}({x}, {y})"
     build.emit(call, [x], gain=1000, rounding=1000, scale=1)
 
