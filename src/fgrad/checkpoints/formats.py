@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import zipfile
 from collections.abc import Callable
@@ -18,6 +19,7 @@ _PICKLE = (
     "Convert it where PyTorch is installed, and load the result:\n"
     '  safetensors.torch.save_file(torch.load("model.pt", weights_only=True), "model.safetensors")'
 )
+_MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 Contents = tuple[str | bytes | None, Arrays]
 
 
@@ -49,9 +51,22 @@ def _read_npy(file: IO[bytes], size: int) -> Any:
     return np.lib.format.read_array(file, allow_pickle=False)
 
 
+def _check_sizes(entries: list[zipfile.ZipInfo], archive_bytes: int) -> None:
+    """So that a small file cannot ask for much memory or time."""
+    if sum(entry.compress_size for entry in entries) > archive_bytes:
+        raise ValueError("its members overlap, or are cut short")
+    for entry in entries:
+        if entry.compress_type not in _MOST_EXPANSION:
+            raise ValueError("it is compressed by a method that NumPy does not write")
+        if entry.file_size > entry.compress_size * _MOST_EXPANSION[entry.compress_type]:
+            raise ValueError(f"the size of {entry.filename!r} is false")
+
+
 def _read_npz(file: IO[bytes]) -> Contents:
     manifest, arrays = None, {}
+    archive_bytes = file.seek(0, os.SEEK_END)
     with zipfile.ZipFile(file) as archive:
+        _check_sizes(archive.infolist(), archive_bytes)
         if any(name.endswith("/data.pkl") for name in archive.namelist()):
             raise ValueError(_PICKLE)
         for entry in archive.infolist():

@@ -107,9 +107,10 @@ def decode(manifest: str | bytes | None, arrays: Arrays) -> Any:
     def pairs(items: Any) -> list[tuple[Any, Any]]:
         return [(build(key), build(value)) for key, value in items]
 
+    # Each array has one place, so a manifest cannot ask for many copies of it.
     builders: dict[str, Callable[[Any], Any]] = {
-        "array": lambda name: _loaded(arrays[name]),
-        "scalar": lambda name: arrays[name][()],
+        "array": lambda name: _loaded(arrays.pop(name)),
+        "scalar": lambda name: arrays.pop(name)[()],
         "float": float,
         "complex": complex,
         "bytes": base64.b64decode,

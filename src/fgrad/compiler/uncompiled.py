@@ -15,7 +15,9 @@ _LEAST_WORK = 40_000
 _VIEWS = frozenset(
     {"reshape", "transpose", "broadcast", "slice", "windows", "stop_gradient", "bitcast"}
 )
-_ELEMENTWISE = frozenset({"where", "select", "convert", "small_power", "accumulate", "checked", *NATIVE})
+_ELEMENTWISE = frozenset(
+    {"where", "select", "convert", "small_power", "accumulate", "checked", *NATIVE}
+)
 _SLOW_IN_NUMPY = frozenset(
     {"exp", "expm1", "log", "log1p", "tanh", "logistic", "sin", "cos", "erf", "power", "scatter"}
 )
