@@ -35,10 +35,16 @@ class Source(NamedTuple):
     file: str
     line: int
     function: str
+    backward: bool = False  # Whether this is the line's part of a backward pass.
 
     def __str__(self) -> str:
         text = linecache.getline(self.file, self.line).strip()
         return f"{os.path.basename(self.file)}:{self.line}, in {self.function}:  {text}".rstrip()
+
+
+def within(own: Source | None, outer: Source | None) -> Source | None:
+    """The source of an equation in a program that is run on behalf of `outer`."""
+    return own._replace(backward=True) if own and outer and outer.backward else own or outer
 
 
 @lru_cache(maxsize=4096)

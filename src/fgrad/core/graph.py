@@ -20,7 +20,8 @@ class Node:
     with `notes` asks for attention when a cotangent reaches it.
     """
 
-    __slots__ = ("derivative", "notes", "order", "parents", "residuals")
+    __slots__ = ("derivative", "notes", "order", "parents", "place", "residuals")
+    place: Any  # The user's line. Only a debugger sets it.
 
     def __init__(self, derivative: Any, residuals: Any, parents: Sequence[Node]) -> None:
         self.derivative, self.residuals, self.parents = derivative, residuals, parents

@@ -20,6 +20,7 @@ from fgrad.core.stateful import Stateful
 from fgrad.core.tracing import STATE, BoundedCache, top_trace
 from fgrad.core.tree import Structure, flatten
 from fgrad.core.types import ArrayType
+from fgrad.core.watching import WATCH
 
 Operation = Callable[..., Any]
 
@@ -27,7 +28,7 @@ Operation = Callable[..., Any]
 KNOWN_ARRAYS = frozenset({Array, KnownTapeTracer})
 
 _programs: BoundedCache[tuple[Program, Structure | None]] = BoundedCache()
-_shortcuts: BoundedCache[Shortcut] = BoundedCache()
+_shortcuts: BoundedCache[Shortcut] = WATCH.shortcuts(BoundedCache())
 
 
 def apply(function: Operation, operands: Sequence[Any], static: tuple[Any, ...] = ()) -> Any:

@@ -12,6 +12,7 @@ from fgrad.core.graph import Node, countdown
 from fgrad.core.ir import Program
 from fgrad.core.tree import Structure
 from fgrad.core.types import DTYPES, PYTHON_SCALAR_TYPES, ArrayType, array_type
+from fgrad.core.watching import WATCH
 from fgrad.core.writing import FunctionWriter
 
 Shortcut = Callable[..., Any]
@@ -73,6 +74,8 @@ class ShortcutWriter(FunctionWriter):
         wrap: Callable[[str, str, str | None], str],
     ) -> Shortcut:
         """`derive` gives a `Linearization`. `wrap(value, type, node)` makes one result."""
+        if WATCH.watcher:
+            return self.scope["detour"]  # type: ignore[no-any-return]
         tracked = tuple([node is not None for node in self.nodes])
         is_recorded = any(tracked) and any(type.inexact for type in program.output_types)
         derivative = derive(program, tracked) if is_recorded else None

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from fgrad.core import tree
 from fgrad.core.array import Array, Trace, Tracer
 from fgrad.core.conversion import as_array
-from fgrad.core.errors import Source, user_source
+from fgrad.core.errors import Source, user_source, within
 from fgrad.core.ir import Atom, Equation, Literal, Program, Var, live_equations
 from fgrad.core.primitive import Primitive
 from fgrad.core.stateful import seen_by
-from fgrad.core.tracing import abstract_values
+from fgrad.core.tracing import STATE, abstract_values
 from fgrad.core.types import ArrayType
 
 
@@ -90,7 +90,7 @@ def inline(
     for primitive, inputs, outputs, params, own_source in program.equations:
         fresh = tuple([Var(var.type) for var in outputs])
         inputs = tuple([renamed.get(atom, atom) for atom in inputs])
-        equations.append(Equation(primitive, inputs, fresh, params, own_source or source))
+        equations.append(Equation(primitive, inputs, fresh, params, within(own_source, source)))
         renamed.update(zip(outputs, fresh))
     return [renamed.get(atom, atom) for atom in program.outputs]
 
@@ -113,6 +113,12 @@ def stage(
         leaves, structure = tree.flatten(function(*map(trace.new_input, types)))
         outputs = [as_array(seen_by(trace, leaf)) for leaf in leaves]
         return Staged(*trace.finish(outputs), structure, [x.type for x in outputs])
+
+
+def attribute_to(source: Source | None) -> None:
+    """Within `build`: what is recorded from now on derives from an equation with this source."""
+    assert isinstance(STATE.staging, StagingTrace)
+    STATE.staging.locate = lambda: source
 
 
 def build(

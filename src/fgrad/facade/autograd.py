@@ -11,6 +11,7 @@ from fgrad.core.capture import current_capture
 from fgrad.core.conversion import as_array, filled
 from fgrad.core.errors import located
 from fgrad.core.graph import Node
+from fgrad.core.watching import WATCH
 from fgrad.facade.history import Notes, Replayable
 from fgrad.facade.holder import Holder
 from fgrad.facade.modes import set_grad_enabled
@@ -94,7 +95,7 @@ class _Pass:
     def __init__(
         self, outputs: Any, gradients: Any, retain: bool | None, connected: bool, inputs: Any
     ) -> None:
-        outputs = _listed(outputs)
+        outputs = self.outputs = _listed(outputs)
         self.connected, self.retain = connected, connected if retain is None else retain
         self.found: dict[Node, Any] = {}
         self.inputs = None
@@ -117,6 +118,8 @@ class _Pass:
             for node, cotangent in tape.backward(self.seeds, self.attend, since, release).items():
                 if self.inputs is None or node in self.targets:
                     self.found[node] = self.hooked(node, gradient_of(cotangent))
+        if WATCH.watcher:
+            WATCH.watcher.check([self.outputs, *self.found.values()])
         return self.found
 
     def hooked(self, node: Node, gradient: Array) -> Array:

@@ -18,6 +18,7 @@ from fgrad.core.ir import Program
 from fgrad.core.operation import Operation, borrow_operand, program_for
 from fgrad.core.shortcuts import MOST_OPERANDS, SCALARS, Shortcut, ShortcutWriter
 from fgrad.core.tracing import STATE, BoundedCache, top_trace
+from fgrad.core.watching import WATCH
 from fgrad.facade.history import replayable
 from fgrad.facade.holder import Holder, contents, cut
 from fgrad.facade.modes import MODE, is_grad_enabled, no_grad
@@ -27,7 +28,7 @@ from fgrad.transforms.cotangents import bare, wrapped
 from fgrad.transforms.effects import silenced
 
 _OPERANDS = (Holder, float, int, Array, np.ndarray, np.generic, complex, list, tuple)
-_shortcuts: BoundedCache[Shortcut] = BoundedCache()
+_shortcuts: BoundedCache[Shortcut] = WATCH.shortcuts(BoundedCache())
 
 
 def run(function: Operation, operands: Sequence[Any], static: tuple[Any, ...] = ()) -> Any:
@@ -189,7 +190,7 @@ def unary_method(function: Operation) -> Callable[[Any], Any]:
 def binary_method(function: Operation, reflected: bool = False) -> Callable[[Any, Any], Any]:
     """An operator's method, which runs `function(self, other)` or `function(other, self)`."""
 
-    shortcuts: BoundedCache[Shortcut] = BoundedCache(1024)
+    shortcuts: BoundedCache[Shortcut] = WATCH.shortcuts(BoundedCache(1024))
 
     def method(self: Any, other: Any) -> Any:
         operands = (other, self) if reflected else (self, other)

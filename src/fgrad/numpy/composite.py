@@ -12,6 +12,7 @@ from fgrad.core.array import Array, with_weakness
 from fgrad.core.conversion import as_array, borrow
 from fgrad.core.errors import located
 from fgrad.core.operation import apply, holds_tracer
+from fgrad.core.watching import WATCH
 from fgrad.numpy.arguments import reject
 
 Function = Callable[..., Any]
@@ -116,7 +117,7 @@ def numpy_if_large(function: Function, original: Function | None = None) -> Func
         else:
             return function(*args, **kwargs)
         given = [*args, *kwargs.values()]
-        if not _PLAIN.issuperset(map(type, given)) or holds_tracer(given):
+        if not _PLAIN.issuperset(map(type, given)) or holds_tracer(given) or WATCH.follows_numpy():
             return function(*args, **kwargs)
         try:
             result = original(

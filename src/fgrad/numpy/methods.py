@@ -14,6 +14,7 @@ from fgrad.core.operation import KNOWN_ARRAYS, apply, shortcut
 from fgrad.core.shortcuts import SCALARS
 from fgrad.core.stateful import Stateful
 from fgrad.core.tracing import BoundedCache
+from fgrad.core.watching import WATCH
 from fgrad.numpy import (
     creation,
     indexing,
@@ -55,7 +56,7 @@ def _as_python_would(result: Array, other: Any) -> Array:
 def _binary(original: np.ufunc, reflected: bool = False) -> Function:
     traced = ufuncs.OPERATIONS[original]
 
-    shortcuts: BoundedCache[Function] = BoundedCache(1024)
+    shortcuts: BoundedCache[Function] = WATCH.shortcuts(BoundedCache(1024))
 
     def general(x: Any, y: Any) -> Any:
         self, other = (y, x) if reflected else (x, y)
@@ -140,19 +141,25 @@ def _array_ufunc(self: Array, original: np.ufunc, method: str, /, *args: Any, **
 def _array_function(self: Array, original: Function, types: Any, args: Any, kwargs: Any) -> Any:
     """On traced values, fgrad's function of the same name. On known ones, NumPy's own, so that
     code which goes on to plot a result or write into it gets the NumPy array that it expects."""
-    if not _is_traced((args, kwargs)):
+    is_followed = WATCH.follows_numpy() and _counterpart(original) is not None
+    if not is_followed and not _is_traced((args, kwargs)):
         result = _on_numpy_values(original, args, kwargs)
         return (
             result.copy() if type(result) is np.ndarray and not result.flags.writeable else result
         )
+    function = _counterpart(original)
+    if function is None:
+        raise _unsupported(f"{original.__module__}.{original.__name__}")
+    return function(*args, **kwargs)
+
+
+def _counterpart(original: Function) -> Any:
     if original is np.lib.stride_tricks.sliding_window_view:
-        return mapping.sliding_window_view(*args, **kwargs)
+        return mapping.sliding_window_view
     namespace: Any = importlib.import_module("fgrad")
     for name in (*original.__module__.split("."), original.__name__):
         namespace = getattr(namespace, name, None)
-    if namespace is None:
-        raise _unsupported(f"{original.__module__}.{original.__name__}")
-    return namespace(*args, **kwargs)
+    return namespace
 
 
 def _one_or_many(function: Function) -> Function:

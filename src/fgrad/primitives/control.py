@@ -3,6 +3,7 @@
 Their derivative and batching rules transform those programs, so `fgrad.transforms` adds them.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 from fgrad.core.ir import Program
 from fgrad.core.primitive import Primitive
 from fgrad.core.types import ArrayType
+from fgrad.core.watching import WATCH
 
 Item = TypeVar("Item")
 
@@ -38,7 +40,7 @@ def _scan(
 ) -> list[Any]:
     fixed, carry, xs = parts(operands, constants, carries)
     ys = [np.empty((length, *y.shape), y.dtype) for y in body.output_types[carries:]]
-    for step in reversed(range(length)) if reverse else range(length):
+    for step in WATCH.steps("scan", range(length)[:: -1 if reverse else 1]):
         outputs = body.run(*fixed, *carry, *[x[step] for x in xs])
         carry = list(outputs[:carries])
         for y, value in zip(ys, outputs[carries:]):
@@ -52,7 +54,9 @@ scan_p = Primitive("scan", _scan_types, _scan, multiple_outputs=True)
 
 def _while(*operands: Any, test: Program, body: Program, constants: int) -> Sequence[Any]:
     fixed, carry = operands[:constants], operands[constants:]
-    while test.run(*fixed, *carry)[0]:
+    for _ in WATCH.steps("while_loop", itertools.count()):
+        if not test.run(*fixed, *carry)[0]:
+            break
         carry = tuple(body.run(*fixed, *carry))
     return carry
 

@@ -6,12 +6,14 @@ forwards. At each step a phase sees the values that earlier phases had at that s
 So the tape, whose length has no bound, is never a value of the IR.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fgrad.core.ir import Atom, Program, Var, derivation, live_equations
 from fgrad.core.primitive import Primitive
 from fgrad.core.recomputing import fewest_bytes, free_variables
+from fgrad.core.watching import WATCH
 from fgrad.primitives.control import parts
 
 
@@ -66,12 +68,14 @@ def _sweeps(
             carry[place] = value
         row.update(zip(sweep.writes, results[len(own) :]))
 
-    while test.run(*fixed, *carry)[0]:
+    for _ in WATCH.steps("while_loop", itertools.count()):
+        if not test.run(*fixed, *carry)[0]:
+            break
         tape.append({})
         advance(first, tape[-1])
     for sweep in later:
-        for row in reversed(tape) if sweep.backwards else tape:
-            advance(sweep, row)
+        for step in WATCH.steps("while_loop", range(len(tape))[:: -1 if sweep.backwards else 1]):
+            advance(sweep, tape[step])
     return carry
 
 

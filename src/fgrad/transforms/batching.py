@@ -10,7 +10,7 @@ from fgrad.core.array import Array, Trace, Tracer
 from fgrad.core.conversion import as_array
 from fgrad.core.errors import located
 from fgrad.core.ir import Atom, Program, derivation
-from fgrad.core.staging import build
+from fgrad.core.staging import attribute_to, build
 from fgrad.core.tracing import abstract_values, call
 from fgrad.primitives.control import stacked_type
 from fgrad.primitives.shapes import broadcast, move_axis
@@ -36,7 +36,8 @@ def batch_program(
     def batched(*arguments: Array) -> list[Array]:
         values: dict[Atom, Any] = dict(zip(program.inputs, arguments))
         has_axis: set[Atom] = set(chosen(program.inputs, mapped))
-        for primitive, inputs, outputs, params, _ in program.equations:
+        for primitive, inputs, outputs, params, source in program.equations:
+            attribute_to(source)
             operands, flags = (
                 [read(values, x) for x in inputs],
                 tuple(x in has_axis for x in inputs),

@@ -8,7 +8,7 @@ from fgrad.core.array import Array, DerivativeTracer, Trace
 from fgrad.core.conversion import filled
 from fgrad.core.errors import NotDifferentiableError, located
 from fgrad.core.ir import Atom, Equation, Literal, Program, derivation
-from fgrad.core.staging import build
+from fgrad.core.staging import attribute_to, build
 from fgrad.core.stateful import seen_by
 from fgrad.core.tracing import call
 from fgrad.core.types import ArrayType, common_type
@@ -36,6 +36,7 @@ def jvp_program(program: Program, nonzero: Flags, force: Flags = ()) -> tuple[Pr
             zip(chosen(program.inputs, nonzero), arguments[len(nonzero) :])
         )
         for equation in program.equations:
+            attribute_to(equation.source)
             operands = [read(values, atom) for atom in equation.inputs]
             outputs, changes = _apply_rule(
                 equation, operands, list(map(tangents.get, equation.inputs))

@@ -25,6 +25,7 @@ from fgrad.core.staging import Staged
 from fgrad.core.stateful import Stateful
 from fgrad.core.tracing import STATE, BoundedCache, call, must_record
 from fgrad.core.types import ArrayType
+from fgrad.core.watching import WATCH
 from fgrad.transforms.dispatch import MISS, Dispatcher, make_dispatcher
 from fgrad.transforms.guards import Guard, rebinding_guards
 from fgrad.transforms.signatures import Call, Place, Signature, is_array
@@ -108,6 +109,7 @@ class Jitted(Wrapper):
         self._traced: BoundedCache[list[_Traced]] = BoundedCache(512)
         self._has_state, self._wasted = False, 0
         self._recent: tuple[Dispatcher, ...] = ()
+        WATCH.compiled.add(self)
 
     def recipe(self) -> tuple[Any, ...]:
         return Jitted, (self.__wrapped__, self._places, self._is_method)
@@ -134,6 +136,9 @@ class Jitted(Wrapper):
     def clear_cache(self) -> None:
         """Drop all compiled code, so that the next call traces again."""
         self._traced.clear()
+        self.forget_shortcuts()
+
+    def forget_shortcuts(self) -> None:
         self._recent = ()
 
     def _call_slowly(self, this: Call) -> Any:
@@ -141,7 +146,8 @@ class Jitted(Wrapper):
         is_nested = STATE.scope is not None
         if is_nested and (self._has_state or any(this.signature.kinds)):
             return this.inline()
-        versions = self._traced.get(this.signature, [])
+        # A debugger needs a trace of its own, in which each step backward knows its line.
+        versions = [] if WATCH.watcher else self._traced.get(this.signature, [])
         usable = (each for each in versions if each.plan.is_pure or not is_nested)
         traced = next((each for each in usable if not each.failed(this.leaves)), None)
         if traced is None:
@@ -152,7 +158,7 @@ class Jitted(Wrapper):
                 self._has_state = True
                 return self._call_slowly(this)
             plan.check_apart(this.leaves)
-            if staged.captured or not plan.is_reusable:
+            if staged.captured or not plan.is_reusable or WATCH.watcher:
                 return self._call_once(this, staged, plan)
             traced = self._remember(this, staged, plan)
         if traced.dispatcher is None and not this.is_traced():

@@ -4,6 +4,7 @@ Under `jit` and `vmap` the body is traced once. Elsewhere they are Python loops,
 checks, so the body may branch on values and reverse mode goes through the tape.
 """
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from fgrad.core.operation import apply
 from fgrad.core.staging import Staged, stage
 from fgrad.core.tracing import STATE
 from fgrad.core.types import BOOL, INT64, ArrayType, common_type
+from fgrad.core.watching import WATCH
 from fgrad.primitives.callbacks import restartable
 from fgrad.primitives.control import parts, scan_p, while_p
 from fgrad.primitives.elementwise import convert, narrow
@@ -134,7 +136,7 @@ def scan(
 
     def run(types: list[ArrayType]) -> tuple[list[Array], list[Any]]:
         carry, ys = state.start(), []
-        for position in reversed(range(steps)) if reverse else range(steps):
+        for position in WATCH.steps("scan", range(steps)[:: -1 if reverse else 1]):
             carry, y = step(*carry, *[row[position] for row in rows])
             ys.append(tree.map_leaves(as_array, y))
             if types != state.types:
@@ -187,7 +189,9 @@ def while_loop(
 
     def run(types: list[ArrayType]) -> list[Array] | None:
         carry = state.start()
-        while types == state.types:
+        for _ in WATCH.steps("while_loop", itertools.count()):
+            if types != state.types:
+                break
             verdict = test(*carry)
             if isinstance(verdict, Tracer):  # Such as a test on the tangents that jacfwd maps.
                 return None

@@ -21,6 +21,7 @@ from fgrad.core.graph import KnownTapeTracer, Node, Tape, TapeTracer
 from fgrad.core.ir import Program, derivation
 from fgrad.core.tracing import STATE, call, must_record
 from fgrad.core.types import ArrayType
+from fgrad.core.watching import WATCH
 from fgrad.primitives.elementwise import Masked
 from fgrad.transforms.cotangents import (
     LARGE_SIZE,
@@ -89,7 +90,7 @@ class LinearMap(Derivative):
 
     def pull(self, residuals: Any, cotangent: Any) -> Sequence[Any]:
         # Residuals are a tuple when all of them are known, and otherwise a list.
-        if type(residuals) is tuple and self.single:
+        if type(residuals) is tuple and self.single and not WATCH.watcher:
             if type(cotangent) is Scattered:
                 cotangent = cotangent.dense()
             if type(cotangent) in KNOWN and self.run_plain:
@@ -104,7 +105,7 @@ class LinearMap(Derivative):
         forms = tuple(map(form_of, cotangents))
         arguments = [*residuals, *pack(cotangents, types, forms)]
         transposed, out_forms = transpose_program(self.linear, self.flags, forms)
-        if any(isinstance(x, Tracer) for x in arguments):
+        if any(isinstance(x, Tracer) for x in arguments) or WATCH.watcher:
             shares = call(transposed, as_arrays(arguments, transposed.input_types))
             return unpack(map(bare, shares), out_forms)
         if forms not in self.runners:
@@ -230,6 +231,8 @@ def backward(
         attend: Gives the shares of each node that has notes, or is older than the order `since`.
         release: Free each node's residuals once they have been used.
     """
+    if WATCH.watcher and not hasattr(attend, "is_watched"):
+        return WATCH.watcher.backward(seeds, attend, release)  # type: ignore[no-any-return]
     pending: dict[Node, Any] = {}
     queue: list[tuple[int, Node]] = []
     parents: Sequence[Node]

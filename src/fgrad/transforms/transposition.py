@@ -8,7 +8,7 @@ from fgrad.core.array import Array
 from fgrad.core.conversion import filled
 from fgrad.core.ir import Atom, Equation, Program, dependents, derivation
 from fgrad.core.primitive import Linear
-from fgrad.core.staging import build
+from fgrad.core.staging import attribute_to, build
 from fgrad.core.tracing import call
 from fgrad.core.types import BOOL, ArrayType
 from fgrad.primitives.arithmetic import not_linear
@@ -80,6 +80,7 @@ def transpose_program(
         values.update({atom: Linear(atom.type) for atom in is_linear})
         steps = []
         for equation in program.equations:
+            attribute_to(equation.source and equation.source._replace(backward=True))
             operands = [read(values, atom) for atom in equation.inputs]
             if is_linear.isdisjoint(equation.inputs):
                 values.update(
@@ -96,6 +97,7 @@ def transpose_program(
 
         credit(program.outputs, unpack(arguments[len(others) :], forms))
         for equation, operands in reversed(steps):
+            attribute_to(equation.source and equation.source._replace(backward=True))
             arrived = [cotangents.pop(var, None) for var in equation.outputs]
             if any(cotangent is not None for cotangent in arrived):
                 credit(equation.inputs, _transpose_equation(equation, operands, arrived))

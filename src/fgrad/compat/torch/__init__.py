@@ -40,6 +40,10 @@ from fgrad.compat.torch._refusals import missing_names
 from fgrad.compat.torch._settings import SETTINGS as _SETTINGS
 from fgrad.compat.torch._tensor import Tensor
 from fgrad.compat.torch._translation import set_default_dtype
+from fgrad.compat.torch.autograd.anomaly_mode import (
+    is_anomaly_check_nan_enabled,
+    is_anomaly_enabled,
+)
 from fgrad.compat.torch.func import vmap
 from fgrad.compat.torch.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 from fgrad.compat.torch.serialization import load, save
@@ -63,7 +67,8 @@ newaxis = None
 __all__ = [
     "Generator", "Size", "Tensor", "accelerator", "autograd", "backends", "can_cast", "compile",
     "cuda", "device", "dtype", "enable_grad", "fft", "finfo", "func", "get_default_dtype",
-    "get_rng_state", "iinfo", "initial_seed", "is_grad_enabled", "layout", "linalg", "load",
+    "get_rng_state", "iinfo", "initial_seed", "is_anomaly_check_nan_enabled", "is_anomaly_enabled",
+    "is_grad_enabled", "layout", "linalg", "load",
     "manual_seed", "memory_format", "nn", "no_grad", "optim", "promote_types", "random", "save",
     "seed", "set_default_dtype", "set_grad_enabled", "set_printoptions", "set_rng_state", "special",
     "utils", "version", "vmap",

@@ -6,6 +6,7 @@ from typing import Any
 from fgrad.compat.torch._refusals import missing_names
 from fgrad.compat.torch._tensor import Tensor
 from fgrad.compat.torch.autograd import functional
+from fgrad.compat.torch.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from fgrad.compat.torch.autograd.function import Function
 from fgrad.compat.torch.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from fgrad.core.errors import located
@@ -14,8 +15,9 @@ from fgrad.facade.modes import enable_grad, no_grad, set_grad_enabled
 
 __getattr__ = missing_names(__name__)
 __all__ = [
-    "Function", "GradcheckError", "Variable", "backward", "enable_grad", "functional", "grad",
-    "gradcheck", "gradgradcheck", "no_grad", "set_grad_enabled",
+    "Function", "GradcheckError", "Variable", "backward", "detect_anomaly", "enable_grad",
+    "functional", "grad", "gradcheck", "gradgradcheck", "no_grad", "set_detect_anomaly",
+    "set_grad_enabled",
 ]  # fmt: skip
 
 
