@@ -14,6 +14,7 @@ nav:
   - Linear algebra: linalg.md
   - Special functions and distributions: scipy.md
   - Differential equations: odes.md
+  - Fitting scientific models: fitting.md
   - Callbacks and debugging: debugging.md
   - Random numbers: random.md
   - Training neural networks: training.md

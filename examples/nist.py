@@ -1,4 +1,4 @@
-"""Fit NIST's nonlinear regression problems with SciPy, using exact compiled Jacobians.
+"""Fit NIST's nonlinear regression problems with `curve_fit`, and count the correct digits.
 
 The models are plain NumPy. The data are NIST's Statistical Reference Datasets, which come with
 certified answers. Download any of the .dat files from
@@ -8,38 +8,42 @@ https://www.itl.nist.gov/div898/strd/nls/nls_main.shtml and run
 
 import argparse
 import re
+import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy.optimize
 
-import fgrad
+from fgrad.scipy.optimize import curve_fit
 
 
-def saturation(b, x):
+def saturation(x, b):
     return b[0] * (1 - np.exp(-b[1] * x))
 
 
-def damped_ratio(b, x):
+def damped_ratio(x, b):
     return np.exp(-b[0] * x) / (b[1] + b[2] * x)
 
 
-def rational(b, x):
+def rational(x, b):
     degree = len(b) // 2
     powers = x[:, None] ** np.arange(1, degree + 1)
     return (b[0] + powers @ b[1 : degree + 1]) / (1 + powers @ b[degree + 1 :])
 
 
-def decays(b, x):
+def decays(x, b):
     return np.exp(-np.outer(x, b[1::2])) @ b[::2]
 
 
-def peaks(b, x):
+def peaks(x, b):
     bumps = (height * np.exp(-(((x - at) / width) ** 2)) for height, at, width in (b[2:5], b[5:]))
     return b[0] * np.exp(-b[1] * x) + sum(bumps)
 
 
-def cycles(b, x):
+def cycles(x, b):
     waves = [(12, b[1], b[2]), b[3:6], b[6:]]
     turn = 2 * np.pi * x
     return b[0] + sum(
@@ -48,13 +52,13 @@ def cycles(b, x):
 
 
 MODELS = {
-    "Bennett5": lambda b, x: b[0] * (b[1] + x) ** (-1 / b[2]),
+    "Bennett5": lambda x, b: b[0] * (b[1] + x) ** (-1 / b[2]),
     "BoxBOD": saturation,
     "Chwirut1": damped_ratio,
     "Chwirut2": damped_ratio,
-    "DanWood": lambda b, x: b[0] * x ** b[1],
+    "DanWood": lambda x, b: b[0] * x ** b[1],
     "ENSO": cycles,
-    "Eckerle4": lambda b, x: b[0] / b[1] * np.exp(-0.5 * ((x - b[2]) / b[1]) ** 2),
+    "Eckerle4": lambda x, b: b[0] / b[1] * np.exp(-0.5 * ((x - b[2]) / b[1]) ** 2),
     "Gauss1": peaks,
     "Gauss2": peaks,
     "Gauss3": peaks,
@@ -63,53 +67,81 @@ MODELS = {
     "Lanczos1": decays,
     "Lanczos2": decays,
     "Lanczos3": decays,
-    "MGH09": lambda b, x: b[0] * (x**2 + x * b[1]) / (x**2 + x * b[2] + b[3]),
-    "MGH10": lambda b, x: b[0] * np.exp(b[1] / (x + b[2])),
-    "MGH17": lambda b, x: b[0] + b[1] * np.exp(-x * b[3]) + b[2] * np.exp(-x * b[4]),
+    "MGH09": lambda x, b: b[0] * (x**2 + x * b[1]) / (x**2 + x * b[2] + b[3]),
+    "MGH10": lambda x, b: b[0] * np.exp(b[1] / (x + b[2])),
+    "MGH17": lambda x, b: b[0] + b[1] * np.exp(-x * b[3]) + b[2] * np.exp(-x * b[4]),
     "Misra1a": saturation,
-    "Misra1b": lambda b, x: b[0] * (1 - (1 + b[1] * x / 2) ** -2),
-    "Misra1c": lambda b, x: b[0] * (1 - (1 + 2 * b[1] * x) ** -0.5),
-    "Misra1d": lambda b, x: b[0] * b[1] * x / (1 + b[1] * x),
-    "Nelson": lambda b, time, heat: b[0] - b[1] * time * np.exp(-b[2] * heat),
-    "Rat42": lambda b, x: b[0] / (1 + np.exp(b[1] - b[2] * x)),
-    "Rat43": lambda b, x: b[0] / (1 + np.exp(b[1] - b[2] * x)) ** (1 / b[3]),
-    "Roszman1": lambda b, x: b[0] - b[1] * x - np.arctan(b[2] / (x - b[3])) / np.pi,
+    "Misra1b": lambda x, b: b[0] * (1 - (1 + b[1] * x / 2) ** -2),
+    "Misra1c": lambda x, b: b[0] * (1 - (1 + 2 * b[1] * x) ** -0.5),
+    "Misra1d": lambda x, b: b[0] * b[1] * x / (1 + b[1] * x),
+    "Nelson": lambda x, b: b[0] - b[1] * x[0] * np.exp(-b[2] * x[1]),
+    "Rat42": lambda x, b: b[0] / (1 + np.exp(b[1] - b[2] * x)),
+    "Rat43": lambda x, b: b[0] / (1 + np.exp(b[1] - b[2] * x)) ** (1 / b[3]),
+    "Roszman1": lambda x, b: b[0] - b[1] * x - np.arctan(b[2] / (x - b[3])) / np.pi,
     "Thurber": rational,
 }
 
 
+class Problem(NamedTuple):
+    model: Callable
+    x: np.ndarray
+    y: np.ndarray
+    starts: np.ndarray  # Far from the solution, and near it.
+    certified: np.ndarray  # The parameters, and their standard errors.
+
+
 def read_problem(path):
-    """The second starting point, the certified parameters, the response and the predictors."""
     text = path.read_text()
-    _, start, certified, _ = np.loadtxt(re.findall(r"^ *b\d+ =(.*)", text, re.MULTILINE)).T
-    y, *xs = np.loadtxt(text.splitlines()[60:]).T
-    return start, certified, np.log(y) if path.stem == "Nelson" else y, xs
+    table = np.loadtxt(re.findall(r"^ *b\d+ =(.*)", text, re.MULTILINE)).T
+    y, *x = np.loadtxt(text.splitlines()[60:]).T
+    y = np.log(y) if path.stem == "Nelson" else y
+    return Problem(MODELS[path.stem], np.squeeze(x), y, table[:2], table[2:])
 
 
-def fit(path):
-    """The fitted parameters, and the certified ones."""
-    start, certified, y, xs = read_problem(path)
-    model = MODELS[path.stem]
+def correct_digits(problem, start, fit=curve_fit):
+    """Those of the worst parameter and of the worst standard error; none if the fit fails."""
+    try:
+        found, covariance = fit(problem.model, problem.x, problem.y, problem.starts[start])
+    except RuntimeError:
+        return np.zeros(2)
+    errors = abs([found, np.sqrt(np.diag(covariance))] / problem.certified - 1).max(axis=1)
+    return np.log10(1 / np.clip(errors, 1e-11, 1))  # NIST certifies 11 digits.
 
-    def residuals(b):
-        return model(b, *xs) - y
 
-    jacobian = fgrad.jit(fgrad.jacfwd(residuals))
-    solution = least_squares(
-        residuals, start, jacobian, method="lm", xtol=1e-15, ftol=1e-15, gtol=1e-15
-    )
-    return solution.x, certified
+def with_differences(model, x, y, start, **options):
+    """SciPy's own fit, whose Jacobian comes from finite differences."""
+    with warnings.catch_warnings(action="ignore"):
+        return scipy.optimize.curve_fit(lambda x, *b: model(x, np.array(b)), x, y, start, **options)
+
+
+FITS = {
+    "fgrad": curve_fit,
+    "SciPy": with_differences,
+    "SciPy, tight": partial(with_differences, ftol=1e-15, xtol=1e-15, gtol=1e-15, maxfev=100_000),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="NIST's .dat files, under their names")
-    for path in parser.parse_args().files:
+    parser.add_argument("--start", type=int, choices=(1, 2), default=2, help="1 is the harder")
+    options = parser.parse_args()
+    for path in options.files:
         if path.stem not in MODELS or not path.is_file():
             parser.error(f"{path} must be a file named after one of {', '.join(MODELS)}")
-        found, certified = fit(path)
-        error = max(np.max(abs(found / certified - 1)), 1e-11)  # NIST certifies 11 digits.
-        print(f"{path.stem:9} {-np.log10(error):4.1f} correct digits")
+
+    def show(label, digits):
+        print(f"{label:9}", *(f"{a:8.1f} /{b:5.1f}" for a, b in digits))
+
+    print("Correct digits of the parameters / of their standard errors")
+    print(" " * 9, *(f"{name:>15}" for name in FITS))
+    rows = []
+    for path in options.files:
+        problem = read_problem(path)
+        rows.append([correct_digits(problem, options.start - 1, fit) for fit in FITS.values()])
+        show(path.stem, rows[-1])
+    show("median", np.median(rows, axis=0))
+    show("worst", np.min(rows, axis=0))
 
 
 if __name__ == "__main__":
