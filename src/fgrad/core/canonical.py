@@ -5,12 +5,16 @@ today's values of whatever that function reads. This lets it compile only when t
 """
 
 from collections.abc import Hashable
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 from fgrad.core.array import Array
 from fgrad.core.conversion import compact
+from fgrad.core.errors import is_library_file
 from fgrad.core.ir import Atom, Literal, Program, Var
 from fgrad.core.tracing import BoundedCache
+from fgrad.core.tree import exact_key
 
 # Each keeps its compiled code alive.
 _programs: BoundedCache[Program] = BoundedCache(32)
@@ -29,12 +33,14 @@ def canonical(program: Program) -> tuple[Program, list[Array]]:
     equations = [e._replace(inputs=tuple(map(lift, e.inputs))) for e in program.equations]
     outputs = list(map(lift, program.outputs))
     general = Program([*lifted.values(), *program.inputs], equations, outputs)
-    key = _form(general)
+    key = form(general)
     constants = [Array(atom.value, atom.type) for atom in lifted if isinstance(atom, Literal)]
     return _programs.get(key) or _programs.store(key, general), constants
 
 
-def _form(program: Program) -> Hashable:
+def form(program: Program, every_line: bool = True) -> Hashable:
+    """A key that two programs share only if they do the same. Without `every_line`, it holds only
+    those of the user's lines that running the program may report."""
     numbers: dict[Atom, int] = {var: number for number, var in enumerate(program.inputs)}
 
     def named(atom: Atom) -> Hashable:
@@ -44,13 +50,28 @@ def _form(program: Program) -> Hashable:
 
     steps = []
     for primitive, inputs, outputs, params, source in program.equations:
-        options = [(name, _param_form(value)) for name, value in params.items()]
-        steps.append((primitive, source, *map(named, inputs), *options))
+        line = source if every_line or primitive.may_fail or primitive.has_effect else None
+        options = _param_form(tuple(params.items()), every_line)
+        steps.append((primitive, line, *map(named, inputs), options))
         numbers.update({var: len(numbers) + n for n, var in enumerate(outputs)})
     return program.input_types, *steps, *map(named, program.outputs)
 
 
-def _param_form(value: Any) -> Any:
+def _param_form(value: Any, every_line: bool) -> Hashable:
+    if type(value) is Program:
+        return form(value, every_line)
     if type(value) is tuple:
-        return tuple(map(_param_form, value))
-    return _form(value) if type(value) is Program else value
+        return tuple([_param_form(each, every_line) for each in value])
+    # fgrad's own closures, such as the makers of errors, are new at each trace but never change.
+    if type(value) is partial:
+        return _param_form((value.func, value.args, tuple(value.keywords.items())), every_line)
+    if type(value) is FunctionType and is_library_file(value.__code__.co_filename):
+        closed = tuple([cell.cell_contents for cell in value.__closure__ or ()])
+        if not any(each is value for each in closed):
+            return value.__code__, _param_form((closed, value.__defaults__), every_line)
+    key = exact_key(value)
+    try:
+        hash(key)
+    except TypeError:
+        return object()
+    return key
