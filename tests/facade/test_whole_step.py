@@ -212,12 +212,16 @@ def test_nested_functions_and_loops_see_the_same_state():
     assert weight.grad.item() == 2 * 2 * 2 * 3 * 0.25 and calls.get() == 5
 
 
-def test_state_cannot_change_inside_a_compiled_loop():
+def test_a_cell_may_change_inside_a_compiled_loop():
     count = Cell(0)
     loop = fgrad.jit(lambda: fgrad.fori_loop(0, 3, lambda i, _: count.set(count.get() + 1), None))
-    with pytest.raises(fgrad.TracedValueError, match="inside scan"):
-        loop()
-    assert count.get() == 0
+    loop(), loop()
+    assert count.get() == 6
+    inside_a_rule = fgrad.custom_jvp(lambda x: (count.set(x), x)[1])
+    inside_a_rule.defjvps(None)
+    with pytest.raises(fgrad.TracedValueError, match="state cannot change inside"):
+        fgrad.jit(lambda: fgrad.fori_loop(0, 3, lambda _, x: inside_a_rule(x), 1))()
+    assert count.get() == 6
 
 
 def test_storing_a_new_variable_at_each_call_is_right_but_warns():

@@ -11,7 +11,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from fgrad.core.array import Array
+from fgrad.core.array import EAGER, Array
 from fgrad.core.capture import (
     Address,
     Capture,
@@ -34,11 +34,18 @@ def is_capturing() -> bool:
     return current_capture() is not None
 
 
+class CellNotCarried(TracedValueError):
+    """A traced body set a cell. Control flow catches this, and carries the cell."""
+
+    cell: Cell
+
+
 class Cell(Stateful):
     """Holds an array or a Python number. Compiled code reads it, and writes it, at each call."""
 
     def __init__(self, value: Any) -> None:
         self._set(value)
+        self._home = STATE.staging.level  # In the trace that made it, it is free to change.
         capture = current_capture()
         if capture is not None:
             capture.add(self)
@@ -47,15 +54,24 @@ class Cell(Stateful):
         return here(self)._value
 
     def set(self, value: Any) -> None:
-        capture = current_capture()
-        if capture and self._born is not capture and STATE.staging is not capture.trace:
-            raise located(
-                TracedValueError,
-                f"state cannot change inside {STATE.staging.name} in a compiled function.",
+        target = here(self)
+        if STATE.staging is not EAGER and not target._can_change():
+            error = located(
+                CellNotCarried,
+                f"state cannot change inside {STATE.staging.name} while it is traced.",
                 "For random numbers, as in dropout, pass a key in and use the pure function.",
                 "For other state, return the new value and set it outside.",
             )
-        here(self)._set(value)
+            error.cell = self
+            raise error
+        target._set(value)
+
+    def _can_change(self) -> bool:
+        """Whether a change made in the innermost trace would happen each time that it runs."""
+        capture, staging = current_capture(), STATE.staging
+        if capture is None:
+            return staging.level == self._home or staging.name not in ("scan", "while_loop")
+        return staging.level in (self._home, capture.trace.level)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Cell, (self.get(),)
@@ -84,7 +100,9 @@ class Cell(Stateful):
             self._value = contiguous(self._value)
 
     def _stand_in(self, value: Array, capture: Capture, address: Address) -> Cell:
-        return Cell(value)
+        stand_in = Cell(value)
+        stand_in._home = capture.trace.level
+        return stand_in
 
     def _changes(self, value: Array | None) -> Iterable[Change]:
         if value is None:
@@ -96,6 +114,17 @@ class Cell(Stateful):
 
     def _reviver(self) -> Callable[[Array], Any]:
         return Cell
+
+
+class CarriedCell(Cell):
+    """Stands in for a cell within one body of a loop or a branch."""
+
+    def __init__(self, value: Any) -> None:
+        self._set(value)
+        self._home = STATE.staging.level
+
+    def _can_change(self) -> bool:
+        return STATE.staging.level == self._home
 
 
 class _Item(Cell):

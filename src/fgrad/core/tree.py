@@ -76,6 +76,33 @@ def node_kind(kind: type) -> NodeKind | None:
     return found
 
 
+@dataclasses.dataclass(frozen=True)
+class DictKey:
+    key: Any
+
+    def __str__(self) -> str:
+        return f"[{self.key!r}]"
+
+
+@dataclasses.dataclass(frozen=True)
+class SequenceKey:
+    idx: int
+
+    def __str__(self) -> str:
+        return f"[{self.idx}]"
+
+
+@dataclasses.dataclass(frozen=True)
+class GetAttrKey:
+    name: str
+
+    def __str__(self) -> str:
+        return f".{self.name}"
+
+
+Key = DictKey | SequenceKey | GetAttrKey
+
+
 class Structure(NamedTuple):
     """A tree without its leaves."""
 
@@ -115,19 +142,28 @@ class Structure(NamedTuple):
         """The classes of the tree's containers."""
         return {self.kind}.union(*[child.classes() for child in self.children]) - {None}
 
-    def labels(self) -> list[str]:
-        """How each child is reached from this node, such as "[0]" or ".bias"."""
-        if isinstance(self.data, DictKeys):
-            return [f"[{key!r}]" for key in self.data.sorted]
+    def keys(self) -> list[Key]:
+        """How each child is reached from this node."""
+        data = self.data[1] if self.kind is collections.defaultdict else self.data
+        if isinstance(data, DictKeys) or self.kind is collections.OrderedDict:
+            return list(map(DictKey, getattr(data, "sorted", data)))
         fields = _dataclass_fields.get(self.kind) or getattr(self.kind, "_fields", None)
-        return [f".{fields[i]}" if fields else f"[{i}]" for i in range(len(self.children))]
+        places = range(len(self.children))
+        return [GetAttrKey(fields[i]) if fields else SequenceKey(i) for i in places]
 
-    def paths(self) -> list[str]:
+    def labels(self) -> list[str]:
+        """The keys as text, such as "[0]" or ".bias"."""
+        return list(map(str, self.keys()))
+
+    def key_paths(self) -> list[tuple[Key, ...]]:
         """How each leaf is reached from the root."""
         if self.kind is None:
-            return [""]
-        pairs = zip(self.labels(), self.children)
-        return [label + path for label, child in pairs for path in child.paths()]
+            return [()]
+        pairs = zip(self.keys(), self.children)
+        return [(key, *path) for key, child in pairs for path in child.key_paths()]
+
+    def paths(self) -> list[str]:
+        return ["".join(map(str, path)) for path in self.key_paths()]
 
     def __repr__(self) -> str:
         if self.kind is None:

@@ -17,12 +17,14 @@ from fgrad.primitives.arithmetic import maximum, minimum
 from fgrad.primitives.control import checkpoint_p, switch_p
 from fgrad.primitives.elementwise import convert, stop_gradient_p
 from fgrad.transforms import branch_rules  # noqa: F401 - gives the primitives their rules
+from fgrad.transforms.carrying import branches_carry_cells, call_carries_cells
 from fgrad.transforms.loops import conformed, share_captures
 from fgrad.transforms.wrapper import Transformed, flatten_arrays, positions_of, with_arguments
 
 Function = Callable[..., Any]
 Signature = tuple[tree.Structure, Sequence[ArrayType]]
 
+_ABSENT = object()
 _checked_branches: BoundedCache[list[ArrayType]] = BoundedCache(1024)
 
 
@@ -45,6 +47,7 @@ def _common_types(name: str, signatures: Sequence[Signature]) -> list[ArrayType]
     return types
 
 
+@branches_carry_cells
 def _branch(name: str, index: Array, branches: Sequence[Function], operands: Any) -> Any:
     leaves, structure = flatten_arrays(operands)
     types = [x.type for x in leaves]
@@ -85,18 +88,27 @@ def _returning(program: Program, types: Sequence[ArrayType]) -> Program:
     return build(lambda *xs: list(map(conformed, call(program, xs), types)), program.input_types)
 
 
-def cond(pred: Any, true_fun: Function, false_fun: Function, *operands: Any) -> Any:
+def _all_operands(operands: tuple[Any, ...], operand: Any) -> tuple[Any, ...]:
+    """JAX's older spelling passes the one operand by name."""
+    if operands and operand is not _ABSENT:
+        raise located(TypeError, "pass operands by position or as `operand`, not both.")
+    return operands if operand is _ABSENT else (operand,)
+
+
+def cond(
+    pred: Any, true_fun: Function, false_fun: Function, *operands: Any, operand: Any = _ABSENT
+) -> Any:
     """Return `true_fun(*operands)` if the scalar `pred` is true, or else `false_fun(*operands)`."""
-    pred = as_array(pred)
+    pred, operands = as_array(pred), _all_operands(operands, operand)
     if pred.shape:
         problem = f"cond needs a scalar predicate, not {pred.type}."
         raise located(TypeError, problem, "To choose element by element, use where.")
     return _branch("cond", convert(convert(pred, BOOL), INT64), [false_fun, true_fun], operands)
 
 
-def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Any:
+def switch(index: Any, branches: Sequence[Function], *operands: Any, operand: Any = _ABSENT) -> Any:
     """Return `branches[index](*operands)`. As in JAX, the index is clamped to the branches."""
-    index = as_array(index)
+    index, operands = as_array(index), _all_operands(operands, operand)
     if index.shape or index.dtype.kind not in "iu" or not branches:
         raise located(
             TypeError, f"switch needs an integer scalar and some branches, got {index.type}."
@@ -109,6 +121,7 @@ def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Any:
     return _branch("switch", clamped, branches, operands)
 
 
+@call_carries_cells
 def _checkpoint(fun: Function, args: Any, kwargs: Any, static_argnums: Any) -> Any:
     positions = positions_of(static_argnums, len(args), "static_argnums")
     leaves, structure = flatten_arrays(

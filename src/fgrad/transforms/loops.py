@@ -16,6 +16,7 @@ from fgrad.core.errors import located
 from fgrad.core.ir import Program, Var
 from fgrad.core.operation import apply
 from fgrad.core.staging import Staged, stage
+from fgrad.core.stateful import Stateful
 from fgrad.core.tracing import STATE
 from fgrad.core.types import BOOL, INT64, ArrayType, common_type
 from fgrad.core.watching import WATCH
@@ -24,6 +25,7 @@ from fgrad.primitives.control import parts, scan_p, while_p
 from fgrad.primitives.elementwise import convert, narrow
 from fgrad.primitives.shapes import stack
 from fgrad.transforms import loop_rules, while_rules  # noqa: F401 - the primitives' rules
+from fgrad.transforms.carrying import scan_carries_cells, while_carries_cells
 from fgrad.transforms.wrapper import flatten_arrays
 
 Function = Callable[..., Any]
@@ -35,7 +37,8 @@ def conformed(x: Array, type: ArrayType) -> Array:
         return x
     if x.dtype != type.dtype and x.dtype.kind in "iu" and type.dtype.kind in "iu":
         x = narrow(x, to=type.dtype)
-    return with_weakness(convert(x, type.dtype), type.weak)
+    x = convert(x, type.dtype)
+    return x if isinstance(x, Stateful) else with_weakness(x, type.weak)  # No variable is weak.
 
 
 class _State:
@@ -110,6 +113,7 @@ def _stack_rows(*rows: Array) -> Array:
     return stack(rows)
 
 
+@scan_carries_cells
 def scan(
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
@@ -171,6 +175,7 @@ def share_captures(staged: Sequence[Staged]) -> tuple[list[Program], list[Array]
     return programs, list(captured.values())
 
 
+@while_carries_cells
 def while_loop(
     cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any
 ) -> Any:
