@@ -9,11 +9,13 @@ from typing import Any
 from fgrad.compiler.cpu.executable import Executable
 from fgrad.compiler.cpu.llvm import current_target
 from fgrad.compiler.cpu.program import write_program
+from fgrad.compiler.loops.foreign import ForeignCall
 from fgrad.compiler.loops.printing import lines_of, outline
 from fgrad.compiler.native import compiling, plan
 from fgrad.compiler.passes.simplify import simplify
 from fgrad.core.ir import Program
 
+_CALLS_IN_STEP = 10
 _SECONDS_MEASURED = 0.2
 
 
@@ -60,10 +62,12 @@ def report(program: Program, values: Sequence[Any]) -> Report:
     ]
     for clock in clocks:
         clock.value = 0
-    calls, started = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - started) < _SECONDS_MEASURED:
+    # Other processes may be making the same calls, and their clocks would stop at other counts.
+    is_in_step = any(isinstance(statement, ForeignCall) for statement, _ in statements)
+    calls, elapsed, started = 0, 0.0, time.perf_counter()
+    while calls < _CALLS_IN_STEP if is_in_step else elapsed < _SECONDS_MEASURED:
         run(*values)
-        calls += 1
+        calls, elapsed = calls + 1, time.perf_counter() - started
     # The clock's rate is not known, so the outermost statements share out the time that passed.
     ticks = sum(clock.value for clock, (s, _) in zip(clocks, statements) if s in loops.body)
     times = [

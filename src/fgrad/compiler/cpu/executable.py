@@ -17,6 +17,7 @@ from fgrad.compiler.cpu.pool import MOST_THREADS, POOL_WORDS, write_pool
 from fgrad.compiler.cpu.program import Code
 from fgrad.compiler.cpu.recycling import LEAST_RECYCLED_BYTES, Recycler
 from fgrad.compiler.cpu.tapes import TAPE_FUNCTIONS
+from fgrad.compiler.loops.foreign import Outside
 from fgrad.compiler.loops.statements import Buffer, Group, LoopProgram, Routine, Site, flattened
 from fgrad.core.array import Array
 from fgrad.core.errors import located
@@ -115,6 +116,8 @@ class Executable:
             if isinstance(key, Buffer) and key.constant is not None:
                 self.constants.append(key.constant)
                 words[word] = key.constant.ctypes.data
+            elif isinstance(key, Outside):
+                words[word] = key.value
             elif isinstance(key, tuple) and isinstance(key[0], np.ufunc):
                 words[word] = objects.ufunc_loop(*key)
         template = np.zeros(frame.size // 8, np.int64)

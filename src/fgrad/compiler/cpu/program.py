@@ -4,11 +4,13 @@ import itertools
 from typing import NamedTuple
 
 from fgrad.compiler.cpu.builder import POINTER, Function, Module, Value, Variable
+from fgrad.compiler.cpu.foreign import write_foreign_call
 from fgrad.compiler.cpu.frame import Frame, Word, slot
 from fgrad.compiler.cpu.kernels import KernelWriter
 from fgrad.compiler.cpu.routines import RoutineWriter
 from fgrad.compiler.cpu.tapes import TapeWriter
 from fgrad.compiler.loops.access import Machine
+from fgrad.compiler.loops.foreign import ForeignCall
 from fgrad.compiler.loops.grouping import LEAST_GROUP_CYCLES
 from fgrad.compiler.loops.memory import plan_memory
 from fgrad.compiler.loops.statements import (
@@ -216,6 +218,9 @@ class _ProgramWriter:
 
     def call(self, call: Call) -> None:
         self.stop_if_failed()
+        if isinstance(call, ForeignCall):
+            write_foreign_call(call, self.frame, self.arena, lambda b: self.pointer(self.arena, b))
+            return
         pointers = [self.pointer(self.arena, buffer) for buffer in (*call.inputs, *call.outputs)]
         for position, pointer in enumerate(pointers):
             slot(self.arena, self.frame.word(("operand", position))).store(pointer)

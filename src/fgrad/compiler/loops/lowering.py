@@ -17,6 +17,7 @@ from fgrad.compiler.loops.expressions import (
     load,
     loads_in,
 )
+from fgrad.compiler.loops.foreign import FOREIGN_RULES
 from fgrad.compiler.loops.scope import Scope, Shared, whole
 from fgrad.compiler.loops.statements import (
     Block,
@@ -85,6 +86,8 @@ def _lower_equations(scope: Scope, program: Program) -> None:
         primitive, scope.source = equation.primitive, equation.source
         if primitive.name in _CONTROL:
             _CONTROL[primitive.name](scope, equation)
+        elif primitive in FOREIGN_RULES:
+            FOREIGN_RULES[primitive](scope, equation)
         elif primitive.may_fail and not all(var.type.size for var in equation.outputs):
             _call(scope, equation)
         elif equation.has_effect or any(var.type.size for var in equation.outputs):

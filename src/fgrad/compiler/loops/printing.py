@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fgrad.compiler.loops.expressions import Expression, describe
+from fgrad.compiler.loops.foreign import ForeignCall
 from fgrad.compiler.loops.statements import (
     Block,
     Call,
@@ -35,7 +36,10 @@ def title(statement: Statement) -> str:
             f"group({statement.rows} rows in blocks of {statement.block}, {statement.parts} parts)"
         )
     if isinstance(statement, Call):
-        return f"{list(statement.outputs)} = {statement.equation.primitive}{list(statement.inputs)}"
+        name = (
+            statement.name if isinstance(statement, ForeignCall) else statement.equation.primitive
+        )
+        return f"{list(statement.outputs)} = {name}{list(statement.inputs)}"
     if isinstance(statement, Routine):
         return f"{statement.name}{statement.buffers}"
     if isinstance(statement, Seek):
