@@ -19,6 +19,7 @@ nav:
   - Random numbers: random.md
   - Training neural networks: training.md
   - Checkpoints: checkpoints.md
+  - Several processes: distributed.md
   - PyTorch scripts: pytorch.md
   - Performance: performance.md
   - Architecture: architecture.md

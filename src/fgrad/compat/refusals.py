@@ -1,7 +1,8 @@
 """Errors for the names and arguments of another framework that its dialect lacks."""
 
+import importlib
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from fgrad.core.errors import located
 
@@ -17,13 +18,19 @@ class Refusals:
             return AttributeError(f"{owner} has no attribute {name!r}")
         return located(AttributeError, f"{self.dialect} has no {owner}.{name}.", self.advice)
 
-    def missing_names(self, module: str) -> Callable[[str], NoReturn]:
-        """A `__getattr__` for one of the dialect's modules."""
+    def missing_names(self, module: str, **lazy: str) -> Callable[[str], Any]:
+        """A `__getattr__` for one of the dialect's modules.
 
-        def refuse(name: str) -> NoReturn:
-            raise self.lacks(module.removeprefix("fgrad.compat."), name)
+        `lazy` gives the submodule of each name that is imported only when it is used.
+        """
 
-        return refuse
+        def find(name: str) -> Any:
+            if name not in lazy:
+                raise self.lacks(module.removeprefix("fgrad.compat."), name)
+            home = importlib.import_module(f"{module}.{lazy[name]}")
+            return home if name == lazy[name] else getattr(home, name)
+
+        return find
 
     def unsupported(self, function: str, **arguments: Any) -> None:
         """Raise for any of these arguments that is neither None nor False."""

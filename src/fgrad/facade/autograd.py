@@ -12,7 +12,7 @@ from fgrad.core.conversion import as_array, filled
 from fgrad.core.errors import located
 from fgrad.core.graph import Node
 from fgrad.core.watching import WATCH
-from fgrad.facade.history import Notes, Replayable
+from fgrad.facade.history import AfterBackward, Notes, Replayable
 from fgrad.facade.holder import Holder
 from fgrad.facade.modes import set_grad_enabled
 from fgrad.primitives.elementwise import conjugate, convert
@@ -98,6 +98,7 @@ class _Pass:
         outputs = self.outputs = _listed(outputs)
         self.connected, self.retain = connected, connected if retain is None else retain
         self.found: dict[Node, Any] = {}
+        self.diverted: list[Node] = []  # Leaves that got their gradients by another way.
         self.inputs = None
         if inputs is not None:
             self.inputs = [_tracked(x, "one of the inputs") for x in _listed(inputs)]
@@ -147,6 +148,7 @@ class _Pass:
                     keeper._accumulate(gradient)
                 if notes.divert and not self.connected:
                     notes.divert(gradient)
+                    self.diverted += node.parents
                     return nothing
         if not is_useful:
             return nothing
@@ -192,6 +194,10 @@ def backward(
         x = receivers[node]
         if x is not None and x._node is node:
             x._accumulate(gradient)
+    hooks = [hook for node in (*found, *this.diverted) if node.notes for hook in node.notes.hooks]
+    for finish in dict.fromkeys(hook.method() for hook in hooks if type(hook) is AfterBackward):
+        if finish is not None:
+            finish()
 
 
 def grad(

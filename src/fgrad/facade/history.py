@@ -7,7 +7,7 @@ import math
 import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from fgrad.core.errors import located
 from fgrad.core.graph import Node
@@ -18,6 +18,15 @@ from fgrad.transforms.cotangents import as_arrays, bare
 from fgrad.transforms.effects import silenced
 from fgrad.transforms.flags import Flags, chosen
 from fgrad.transforms.tape import Linearization
+
+
+class AfterBackward(NamedTuple):
+    """As a leaf's hook: calls a method once, after `backward` has filled in every `grad`."""
+
+    method: weakref.WeakMethod[Callable[[], None]]
+
+    def __call__(self, gradient: Any) -> None:
+        pass
 
 
 class Notes:

@@ -49,7 +49,8 @@ from fgrad.compat.torch.random import get_rng_state, initial_seed, manual_seed, 
 from fgrad.compat.torch.serialization import load, save
 from fgrad.facade.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 
-__getattr__ = missing_names(__name__)
+# Importing it joins the other ranks, which a script that does not use it must not do.
+__getattr__ = missing_names(__name__, distributed="distributed")
 __version__ = version.__version__
 
 _methods.attach()

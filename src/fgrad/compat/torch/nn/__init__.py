@@ -10,6 +10,6 @@ from fgrad.compat.torch.nn.parameter import Parameter
 _CLASSES = LAYERS | {each.__name__: each for each in WRAPPERS}
 globals().update(_CLASSES)
 
-__getattr__ = missing_names(__name__)
+__getattr__ = missing_names(__name__, parallel="parallel")
 __all__ = ["Module", "Parameter", "Transformer", "functional", "init", "utils"]
 __all__ += _CLASSES

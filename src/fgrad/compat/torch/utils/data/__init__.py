@@ -19,7 +19,7 @@ from fgrad.compat.torch.utils.data.sampler import (
     WeightedRandomSampler,
 )
 
-__getattr__ = missing_names(__name__)
+__getattr__ = missing_names(__name__, distributed="distributed", DistributedSampler="distributed")
 __all__ = [
     "BatchSampler", "ConcatDataset", "DataLoader", "Dataset", "IterableDataset", "RandomSampler",
     "Sampler", "SequentialSampler", "Subset", "SubsetRandomSampler", "TensorDataset",
