@@ -115,6 +115,12 @@ def test_tracing_observes_nothing(log):
     assert not log
 
 
+def test_profiling_observes_nothing(log, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("fgrad.compiler.report"), "_SECONDS_MEASURED", 0.01)
+    fgrad.explain(lambda x: straight(log, x), 2.0)
+    assert not log
+
+
 def test_lanes_observe_only_their_own_branch(run, log):
     def positive(x):
         fgrad.scan(lambda _, row: (None, log("row", row * x)), None, XS[:2])

@@ -92,7 +92,10 @@ def _program_boxes(program: Program, names: Sequence[str]) -> list[Box]:
 
 
 def draw_ir(fun: Any, /, *args: Any, **kwargs: Any) -> Drawing:
-    """Draw the program that `fun(*args, **kwargs)` traces to, or a result of `make_ir`."""
+    """Draw the program that `fun(*args, **kwargs)` traces to, or a result of `make_ir`.
+
+    Every argument is traced; bind static ones first, with `functools.partial`.
+    """
     if isinstance(fun, Program) and not args and not kwargs:
         program, names = fun, []
     elif callable(fun):
