@@ -25,6 +25,8 @@ from fgrad.primitives.shapes import (
     update_slice_p,
 )
 
+_MOST_ADDITIONS = 64
+
 
 class Sweep(Protocol):
     """The simplified program so far, to which passes add equations."""
@@ -63,15 +65,31 @@ def _negative(sweep: Sweep, x: Atom) -> Atom | None:
     return inner.inputs[0] if inner else None
 
 
+def _additions(sweep: Sweep, share: Atom) -> list[Equation]:
+    """The updates that make a value from zeros, last first, if they are one or touch little."""
+    chain: list[Equation] = []
+    while len(chain) < _MOST_ADDITIONS:
+        update = _made_by(sweep, share, scatter, update_slice_p)
+        if not update or update.params["mode"] != "add":
+            break
+        chain.append(update)
+        if len(chain) > 1 and 8 * sum(x.inputs[1].type.size for x in chain) > share.type.size:
+            break
+        share = update.inputs[0]
+        if is_constant(share, 0):
+            return chain
+    return []
+
+
 def _accumulate(sweep: Sweep, x: Atom, y: Atom) -> Atom | None:
     """A share that is a few values among zeros is added in place, so many of them cost little."""
-    for total, share in ((x, y), (y, x)):
-        if is_constant(share, 0):
-            return total
-        sparse = _made_by(sweep, share, scatter, update_slice_p)
-        if sparse and sparse.params["mode"] == "add" and is_constant(sparse.inputs[0], 0):
-            return sweep.append(sparse._replace(inputs=(total, *sparse.inputs[1:])))[0]
-    return None
+    if is_constant(y, 0) or is_constant(x, 0):
+        return x if is_constant(y, 0) else y
+    options = [(total, _additions(sweep, share)) for total, share in ((x, y), (y, x))]
+    total, chain = min(options, key=lambda option: len(option[1]) or _MOST_ADDITIONS + 1)
+    for update in reversed(chain):
+        (total,) = sweep.append(update._replace(inputs=(total, *update.inputs[1:])))
+    return total if chain else None
 
 
 def _choose(sweep: Sweep, condition: Atom, x: Atom, y: Atom) -> Atom | None:
