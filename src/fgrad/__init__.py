@@ -24,11 +24,13 @@ if TYPE_CHECKING:
     from fgrad.checkpoints import CheckpointError, load, save
     from fgrad.facade.modes import no_grad
     from fgrad.facade.variable import Parameter, Variable
+    from fgrad.sparsity import sparse_hessian, sparse_jacobian
 else:
     # These are imported when first used, so that a program which only fits a model starts sooner.
     _HOMES = {
         **dict.fromkeys(("CheckpointError", "load", "save"), "checkpoints"),
         **dict.fromkeys(("Parameter", "Variable"), "facade.variable"),
+        **dict.fromkeys(("sparse_hessian", "sparse_jacobian"), "sparsity"),
         "no_grad": "facade.modes",
     }
 
@@ -80,6 +82,8 @@ __all__ = [
     "random",
     "save",
     "scan",
+    "sparse_hessian",
+    "sparse_jacobian",
     "stop_gradient",
     "switch",
     "tree",

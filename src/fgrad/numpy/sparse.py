@@ -40,8 +40,7 @@ def deferring(to_numpy: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _check_rank(matrix: Any) -> None:
-    problem = f"fgrad multiplies by sparse arrays of one or two axes, not {matrix.ndim}."
-    require(matrix.ndim <= 2, problem)
+    require(len(matrix.shape) <= 2, "fgrad multiplies only by sparse arrays of one or two axes.")
 
 
 def sparse_operator(operation: Operation, a: Any, b: Any) -> Any:

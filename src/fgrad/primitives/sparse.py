@@ -4,7 +4,6 @@ The matrix arrives as the arrays that SciPy keeps for its format. They are ordin
 they are copied when a derivative keeps them, and no cache holds on to them.
 """
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -40,8 +39,9 @@ def matrix_maker(format: str, shape: Shape, transposed: bool) -> Callable[..., A
     vars(empty).pop("indptr", None)  # It is as long as a side, and the result is cached.
 
     def filled_in(data: Any, *structure: Any) -> Any:
-        matrix = copy.copy(empty)
+        matrix = object.__new__(type(empty))
         fields = {"coords": structure} if format == "coo" else zip(STRUCTURES[format], structure)
+        vars(matrix).update(vars(empty))
         vars(matrix).update(fields, data=data)
         return matrix.T if transposed else matrix
 

@@ -169,6 +169,21 @@ class Jitted(Wrapper):
             self._recent = (traced.dispatcher, *self._recent[: _RECENT - 1])
         return traced.structure.unflatten(traced.run(this))
 
+    def pure_program(self, this: Call, name: str) -> tuple[Program, list[Any]]:
+        """For a transform that works on the IR itself: the program that a call is traced to, and
+        the variables that it reads after the call's own arrays."""
+        versions = self._traced.get(this.signature, [])
+        traced = next((each for each in versions if not each.failed(this.leaves)), None)
+        if traced is None:
+            self._log(this, versions)
+            staged, plan = this.stage(name)
+            for x in staged.captured:
+                x.exported_value(name, "Call it outside jit, grad and vmap.")
+            if plan.changes or not plan.is_reusable:
+                raise located(ValueError, f"{name} needs a function that changes no variable.")
+            traced = self._remember(this, staged, plan)
+        return traced.program, [address.find(this.leaves) for address in traced.plan.inputs]
+
     def _call_once(self, this: Call, staged: Staged, plan: Plan) -> Any:
         """For a trace that closes over values of a running transform, or that made new state."""
         program = staged.program
@@ -221,7 +236,7 @@ def _forget(owner: weakref.ref[Jitted], signature: Signature, _: Any) -> None:
         jitted._recent = ()
 
 
-def _static_places(function: Function, numbers: Any, names: Any) -> tuple[Place, ...]:
+def static_places(function: Function, numbers: Any, names: Any) -> tuple[Place, ...]:
     """The static arguments, each by both its position and its name where it has both."""
     places: list[Place] = [numbers] if isinstance(numbers, int) else list(numbers or ())
     places += [names] if isinstance(names, str) else list(names or ())
@@ -282,7 +297,7 @@ def jit(
     """
     if fun is MISS:
         return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
-    return Jitted(fun, _static_places(fun, static_argnums, static_argnames))
+    return Jitted(fun, static_places(fun, static_argnums, static_argnames))
 
 
 def _make_ir(fun: Function, args: Any, kwargs: Any, places: tuple[Place, ...]) -> Program:
@@ -291,7 +306,7 @@ def _make_ir(fun: Function, args: Any, kwargs: Any, places: tuple[Place, ...]) -
 
 def make_ir(fun: Function, static_argnums: int | Sequence[int] = ()) -> Callable[..., Program]:
     """Make a function that returns the program that `fun` traces to. Print it to read it."""
-    return Transformed(_make_ir, fun, _static_places(fun, static_argnums, ()))
+    return Transformed(_make_ir, fun, static_places(fun, static_argnums, ()))
 
 
 def eval_shape(fun: Function, /, *args: Any, **kwargs: Any) -> Any:

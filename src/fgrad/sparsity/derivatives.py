@@ -1,0 +1,92 @@
+"""`sparse_jacobian` and `sparse_hessian` as users call them."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fgrad.core import tree
+from fgrad.core.conversion import contiguous
+from fgrad.core.errors import located
+from fgrad.core.ir import Program, derivation
+from fgrad.core.stateful import Stateful
+from fgrad.sparsity.evaluation import SparseJacobian
+from fgrad.transforms.forward import not_inexact
+from fgrad.transforms.jit import Jitted, static_places
+from fgrad.transforms.reverse import grad
+from fgrad.transforms.signatures import Call, Place
+from fgrad.transforms.wrapper import Wrapper, positions_of
+
+Function = Callable[..., Any]
+Numbers = int | Sequence[int]
+
+
+@derivation
+def _jacobian(program: Program, varied: tuple[int, ...]) -> SparseJacobian:
+    return SparseJacobian(program.replace(compiler=None), varied)
+
+
+class SparseDerivative(Wrapper):
+    """It traces as `jit` does, and so notices the same changes."""
+
+    def __init__(
+        self, function: Function, argnums: Numbers, places: tuple[Place, ...], is_hessian: bool
+    ) -> None:
+        super().__init__(function)
+        self._argnums, self._places, self._is_hessian = argnums, places, is_hessian
+        self._name = "sparse_hessian" if is_hessian else "sparse_jacobian"
+        self._jitted = Jitted(grad(function, argnums) if is_hessian else function, places)
+
+    def recipe(self) -> tuple[Any, ...]:
+        return SparseDerivative, (self.__wrapped__, self._argnums, self._places, self._is_hessian)
+
+    def _varied(self, this: Call) -> tuple[int, ...]:
+        """The numbers of the leaves of the arguments in `argnums`."""
+        positions = positions_of(self._argnums, len(this.args), "argnums")
+        if not this.static.keys().isdisjoint(positions):
+            raise located(TypeError, f"{self._name} cannot differentiate by a static argument.")
+        starts = list(itertools.accumulate((len(tree.flatten(x)[0]) for x in this.args), initial=0))
+        varied = tuple(n for place in positions for n in range(starts[place], starts[place + 1]))
+        for number in varied:
+            if not this.arrays[number].type.inexact:
+                name = f"`{this.names()[number]}`"
+                raise not_inexact(self._name, this.arrays[number].type, name)
+        return varied
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # The result holds plain numbers, so a variable counts for its value alone.
+        args, kwargs = tree.map_leaves(_payload, (args, kwargs))
+        this = Call(self._jitted.__wrapped__, args, kwargs, self._places)
+        varied = self._varied(this)
+        program, state = self._jitted.pure_program(this, self._name)
+        operands = [*this.arrays, *map(_payload, state)]
+        advice = "It returns a SciPy matrix, so call it outside jit, grad and vmap."
+        for x in operands:
+            x.exported_value(self._name, advice)
+        types = [*(program.input_types[number] for number in varied), *program.output_types]
+        if any(type.dtype.kind == "c" for type in types):
+            problem = f"{self._name} needs real inputs and outputs."
+            raise located(TypeError, problem, "Pass and return the real and imaginary parts.")
+        return _jacobian(program, varied)([contiguous(x).value for x in operands], self._name)
+
+
+def _payload(x: Any) -> Any:
+    return x._payload() if isinstance(x, Stateful) else x
+
+
+def sparse_jacobian(
+    fun: Function, argnums: Numbers = 0, *, static_argnums: Numbers = ()
+) -> Function:
+    """Make the function that gives the Jacobian of `fun` as a `scipy.sparse.csr_array`.
+
+    It has a row for each element of the output, and a column for each element of the arguments in
+    `argnums`, in C order and one leaf after another. `fun` is traced as by `jit`. The pattern holds
+    for all floating-point arguments, so some stored entries may be zero.
+    """
+    return SparseDerivative(fun, argnums, static_places(fun, static_argnums, ()), False)
+
+
+def sparse_hessian(
+    fun: Function, argnums: Numbers = 0, *, static_argnums: Numbers = ()
+) -> Function:
+    """Like `sparse_jacobian`, for the matrix of second derivatives of a scalar-valued `fun`."""
+    return SparseDerivative(fun, argnums, static_places(fun, static_argnums, ()), True)
