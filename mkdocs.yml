@@ -16,6 +16,7 @@ nav:
   - Differential equations: odes.md
   - Fitting scientific models: fitting.md
   - Callbacks and debugging: debugging.md
+  - Sparse derivatives and matrices: sparse.md
   - Random numbers: random.md
   - Training neural networks: training.md
   - Checkpoints: checkpoints.md
