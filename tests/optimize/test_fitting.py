@@ -1,5 +1,7 @@
 """`least_squares` and `curve_fit`, against linear algebra and SciPy."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -179,3 +181,19 @@ def test_least_squares_on_trees_of_parameters_and_complex_residuals():
     assert_allclose([*found.x["z"], found.x["w"]], [2, 3, 4], rtol=1e-6)
     assert found.active_mask["w"] == 1 and found.jac["w"].tolist() == [0, 0, 1]
     assert not least_squares(residuals, {"z": np.ones(2), "w": 0.0}, max_nfev=1).success
+
+
+def test_a_sparse_jacobian_is_detected():
+    residuals = lambda p, y: [p["x"] ** 3 - y, np.diff(p["x"]) * p["weight"], p["weight"] - 1]
+    start = {"x": np.ones(50), "weight": 0.5}
+    found = least_squares(residuals, start, args=(np.full(50, 8.0),), jac_sparsity=True)
+    dense = least_squares(residuals, found.x, args=(np.full(50, 8.0),), max_nfev=1).jac
+    assert_allclose(found.x["x"], 2)
+    assert found.jac.nnz == 50 + 3 * 49 + 1
+    assert_allclose(found.jac.toarray(), np.column_stack([dense["weight"], dense["x"]]), atol=1e-15)
+
+
+@pytest.mark.parametrize("jac", ["2-point", "3-point", slopes])
+def test_a_black_box_is_fitted_with_the_jacobian_that_is_asked_for(jac):
+    f = lambda t, rate, amplitude: [amplitude * math.exp(-rate * each) for each in t]
+    assert_same_fit(curve_fit(f, T, Y, jac=jac), curve_fit(decay, T, Y), 1e-4)

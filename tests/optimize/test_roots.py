@@ -178,3 +178,8 @@ def test_limits_and_misuse():
         root(np.sin, 1.0, options={"band": (1, 1)})
     with pytest.raises(fgrad.TracedValueError, match="`if` needs a concrete value"):
         jit(branching)(8.0)
+
+
+def test_a_singular_root_has_no_derivative():
+    solve = lambda a: root(lambda x: x**3 - a, 0.0).x
+    assert solve(0.0) == 0 and np.isnan(grad(solve)(0.0))

@@ -69,11 +69,12 @@ class _Problem(NamedTuple):
     def solve(self, start: Vector, method: str, options: dict[str, Any], units: Any = 1.0) -> Any:
         """SciPy sees the parameters divided by `units`."""
         slopes = lambda _, *p: self.slopes(np.array(p) * units) * units
+        differences = None if (method, self.slopes) == ("lm", "2-point") else self.slopes
         popt, pcov, *rest = scipy.optimize.curve_fit(
             lambda _, *p: self.values(np.array(p) * units), None, self.ydata, start / units,
             self.sigma, self.absolute_sigma, check_finite=False,
             bounds=(self.limits.lb / units, self.limits.ub / units), method=method,
-            jac=slopes if callable(self.slopes) else self.slopes, full_output=True, **options,
+            jac=slopes if callable(self.slopes) else differences, full_output=True, **options,
         )  # fmt: skip
         return popt * units, pcov * np.outer(units, units), *rest
 
@@ -156,7 +157,7 @@ def curve_fit(
         options["maxfev"] = _EVALUATIONS_PER_PARAMETER * (parameters.size + 1)
     fit = _Problem(values, slopes, ydata.ravel(), sigma, absolute_sigma, limits)
     is_bounded = np.isfinite([limits.lb, limits.ub]).any()
-    chosen = method or ("trf" if is_bounded else "lm")
+    chosen = method or ("trf" if is_bounded or jac == "3-point" else "lm")
     found = fit.solve(parameters.start, chosen, options)
     if jac is None and not options.keys() & {*_TIGHTEST, "callback"}:
         if not method and not is_bounded and options.keys() == {"maxfev"}:

@@ -16,6 +16,7 @@ from fgrad.core.tracing import call
 from fgrad.core.types import FLOAT64, ArrayType, array_type
 from fgrad.primitives.elementwise import convert
 from fgrad.scipy.optimize.layout import Parameters, Vector, joined, untraceable
+from fgrad.sparsity.derivatives import sparse_jacobian
 from fgrad.transforms.forward import jvp
 from fgrad.transforms.jacobians import hessian, jacfwd, jacrev
 from fgrad.transforms.reverse import grad, value_and_grad
@@ -72,6 +73,11 @@ def _derived(program: Program, quantity: Function, *types: ArrayType) -> Program
         return quantity(lambda x: call(program, [x, *data])[0], *arrays[: len(types)])
 
     return build(compute, [*types, *program.input_types[1:]], like=program)
+
+
+@derivation
+def _sparse_jacobian(program: Program) -> Function:
+    return sparse_jacobian(lambda *operands: call(program, operands)[0])
 
 
 class Model:
@@ -133,6 +139,12 @@ class Model:
     def jacobian(self, x: Vector) -> Vector:
         found: Vector = self.compute(wide_jacobian if self.size < x.size else tall_jacobian, x)[0]
         return found
+
+    def sparse_jacobian(self, x: Vector) -> Any:
+        if not self.traced:
+            problem = "a sparse Jacobian needs a function that does not branch on its parameters."
+            raise located(TracedValueError, problem, "Use where, or pass jac='2-point'.")
+        return _sparse_jacobian(self.traced[0])(x, *self.traced[1])
 
 
 def with_trees(callback: Function | None, parameters: Parameters) -> Function | None:

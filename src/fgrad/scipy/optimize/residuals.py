@@ -43,14 +43,25 @@ def _finite_jacobian(model: Model, x: Vector) -> Vector:
     return jacobian
 
 
+def _finite_sparse_jacobian(model: Model, x: Vector) -> Any:
+    jacobian = model.sparse_jacobian(x)
+    if not np.isfinite(jacobian.data).all():
+        number = jacobian.indices[np.isfinite(jacobian.data).argmin()]
+        name = model.parameters.name("the parameters", number)
+        raise located(ValueError, f"a slope in {name} is not finite.", "Pass jac='2-point'.")
+    return jacobian
+
+
 def on_vectors(
-    solver: str, function: Function, jac: Any, parameters: Parameters
+    solver: str, function: Function, jac: Any, parameters: Parameters, is_sparse: bool = False
 ) -> tuple[Function, Any]:
     """A function of the vector, and what SciPy takes as its `jac`."""
     if jac is None:
         model = Model(solver, function, parameters)
         values: Function = model.values
-        slopes: Any = partial(_finite_jacobian, model)
+        slopes: Any = partial(_finite_sparse_jacobian if is_sparse else _finite_jacobian, model)
+    elif jac == "cs":
+        raise located(ValueError, "jac='cs' is not supported.", "Leave it out for exact slopes.")
     else:
         values = lambda x: np.array(joined(function(parameters.tree(x))))
         slopes = (lambda x: parameters.columns(jac(parameters.tree(x)))) if callable(jac) else jac
@@ -90,6 +101,7 @@ def least_squares(
     The Jacobian is exact unless you pass `jac`. `x0`, both sides of `bounds`, `x_scale` and the
     residuals may be trees. The result's `x`, `grad`, `active_mask` and `jac` have the structure of
     `x0`, and its `fun` is one vector. `options` are SciPy's, such as `loss` and `max_nfev`.
+    With `jac_sparsity`, which may simply be True, the Jacobian is found by `sparse_jacobian`.
     """
     parameters = Parameters(x0, "x0", "least_squares")
     extra = tuple(args) if isinstance(args, list) else as_tuple(args)
@@ -97,7 +109,9 @@ def least_squares(
     def bound(function: Any) -> Any:
         return (lambda x: function(x, *extra, **kwargs or {})) if callable(function) else function
 
-    values, slopes = on_vectors("least_squares", bound(fun), bound(jac), parameters)
+    sparsity = options.pop("jac_sparsity", None) if jac is None else None
+    is_sparse = sparsity is not None and sparsity is not False
+    values, slopes = on_vectors("least_squares", bound(fun), bound(jac), parameters, is_sparse)
     limits = flat_bounds(parameters, bounds, in_pairs=False)
     flat = flat_options(parameters, jac, options)
     return parameters.result(
