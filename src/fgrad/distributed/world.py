@@ -16,7 +16,7 @@ import numpy as np
 from fgrad.core.errors import located
 
 # How launchers say how many processes they started: MPICH's, Open MPI's, Slurm's and torchrun.
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "LOCAL_WORLD_SIZE")
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE")
 # A rank's children inherit the launcher's variables. This one tells them that they are no ranks.
 _PARENT_VARIABLE = "FGRAD_PARENT_RANK"
 _BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
