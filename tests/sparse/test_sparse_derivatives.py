@@ -13,6 +13,7 @@ import fgrad
 import fgrad.numpy as fnp
 import fgrad.scipy.linalg
 from fgrad.nn import conv2d
+from fgrad.primitives.checks import unless_failed
 from fgrad.sparsity import patterns
 from fgrad.sparsity.colouring import colourings
 from fgrad.sparsity.detection import Detector
@@ -198,6 +199,16 @@ def test_a_count_of_steps_that_is_an_argument():
         assert jacobian(X, steps).nnz == N * (steps + 1)
 
 
+def test_a_check_keeps_the_pattern_and_raises_only_when_it_fails():
+    def f(x, count):
+        return unless_failed(count < 0, [x * x], lambda n: RuntimeError(f"{n} < 0"), count)[0]
+
+    jacobian = fgrad.sparse_jacobian(f)
+    assert jacobian(X, 1).nnz == N
+    with pytest.raises(RuntimeError, match="-1 < 0"):
+        jacobian(X, -1)
+
+
 def test_rebinding_and_variables_are_noticed():
     shift, scale = 1, fgrad.Parameter(np.zeros(N))
     jacobian = fgrad.sparse_jacobian(lambda x: scale * np.roll(x, shift))
@@ -332,6 +343,8 @@ def test_misuse_is_named():
         jacobian(X + 1j)
     with pytest.raises(TypeError, match="returns a scalar"):
         fgrad.sparse_hessian(np.sin)(X)
+    with pytest.raises(TypeError, match="Close over a sparse matrix"):
+        fgrad.sparse_jacobian(lambda x, a: a @ x)(X, SPARSE)
     for transform in (fgrad.jit, fgrad.grad):
         with pytest.raises(fgrad.TracedValueError, match="outside jit"):
             transform(lambda x: jacobian(x).sum())(X)

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from fgrad.core.errors import located
 from fgrad.core.ir import Atom, Equation, Literal, Program
 from fgrad.sparsity import loops, patterns
+from fgrad.sparsity.facts import FIRST_INDEX, Fact, is_predictable, support_of
 from fgrad.sparsity.patterns import TooDense
-from fgrad.sparsity.rules import FIRST_INDEX, Fact, is_predictable, pattern_of, support_of
+from fgrad.sparsity.rules import pattern_of
 
 
 class Detector:
@@ -53,6 +55,9 @@ class Detector:
             with contextlib.suppress(IndexError, ValueError, OverflowError):
                 results = _evaluated(equation, facts) or results
             return results
+        if equation.has_effect:  # Such as an exchange with processes that colour differently.
+            problem = f"a sparse derivative cannot pass through `{name}`."
+            raise located(NotImplementedError, problem, source=equation.source)
         self.rely_on(facts[FIRST_INDEX.get(name, len(facts)) :])
         if not any(x.type.size for x in facts if x.pattern is not None):
             return results

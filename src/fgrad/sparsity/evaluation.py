@@ -20,8 +20,8 @@ from fgrad.primitives.shapes import concatenate, reshape, slice_axis
 from fgrad.sparsity import patterns
 from fgrad.sparsity.colouring import Colouring, colourings
 from fgrad.sparsity.detection import Detector
+from fgrad.sparsity.facts import Fact
 from fgrad.sparsity.patterns import Numbers, Pattern, TooDense
-from fgrad.sparsity.rules import Fact
 from fgrad.transforms.batching import vmap
 from fgrad.transforms.effects import silenced
 from fgrad.transforms.forward import call_jvp, or_zeros

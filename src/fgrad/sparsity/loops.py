@@ -12,9 +12,9 @@ from fgrad.compiler import compile_program
 from fgrad.core.ir import Atom, Equation, Program, Var
 from fgrad.primitives.control import parts, stacked_type
 from fgrad.sparsity import patterns
+from fgrad.sparsity.facts import Fact, is_predictable
 from fgrad.sparsity.patterns import TooDense, taken, union
 from fgrad.sparsity.recurrences import all_steps, any_number_of_steps, joined, width_of
-from fgrad.sparsity.rules import Fact, is_predictable
 
 if TYPE_CHECKING:
     from fgrad.sparsity.detection import Detector

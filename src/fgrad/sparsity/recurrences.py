@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING
 from fgrad.core.ir import Atom, Equation, Literal, Program, dependents
 from fgrad.primitives.control import parts, stacked_type
 from fgrad.sparsity import patterns
+from fgrad.sparsity.facts import Fact
 from fgrad.sparsity.patterns import Pattern, numbered, taken, union
-from fgrad.sparsity.rules import Fact, scattered
+from fgrad.sparsity.rules import scattered
 from fgrad.transforms.batching import batch_program
 from fgrad.transforms.flags import Flags, chosen, settle
 

@@ -97,10 +97,11 @@ class Call:
         if is_array(leaf):
             return leaf._payload() if isinstance(leaf, Stateful) else borrow(leaf)
         name, kind = self.names()[number], type(leaf).__name__
+        advice = "List it in static_argnums or static_argnames, or register its class as a tree."
+        if hasattr(leaf, "tocsr"):
+            advice = "Close over a sparse matrix, or bind it with functools.partial."
         raise located(
-            TypeError,
-            f"the argument `{name}` is a {kind}, which cannot be traced.",
-            "List it in static_argnums or static_argnames, or register its class as a tree.",
+            TypeError, f"the argument `{name}` is a {kind}, which cannot be traced.", advice
         )
 
     def is_traced(self) -> bool:
