@@ -61,6 +61,11 @@ CASES = {
         normal((35, 35)),
     ),
     "a scatter that looks like a copy": (partly_replaced, normal(200), normal((200, 200)), ORDER),
+    "a running total of two in a block's last row": (
+        lambda a, b: (a @ b).cumsum(1) * 2,
+        np.arange(317 * 331, dtype=np.uint32).reshape(317, 331),
+        np.ones((331, 2), np.uint32),
+    ),
     "no steps of a negative power": (
         lambda a, b, n: fgrad.fori_loop(0, n, lambda _, s: s + a**b, np.int64(0)),
         np.int64(2),

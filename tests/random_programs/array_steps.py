@@ -2,6 +2,7 @@
 
 import math
 
+from judges import magnitude
 from random_programs.builder import (
     DTYPES,
     EXTENTS,
@@ -171,6 +172,9 @@ def total(build, x):
     axes, keep = _axes(build, x), build.choose(False, True)
     count = math.prod(x.shape[axis] for axis in axes)
     summed = build.emit(f"{x}.sum({axes}, keepdims={keep})", *_summed(count, x))
+    if x.dtype in (np.float32, np.complex64):
+        # Down columns NumPy adds in order, so the judge's own error can exceed that bound.
+        summed.error += magnitude(summed.array - x.array.sum(axes, complex, keepdims=keep))
     if keep and x.kind in "fc" and build.choose(False, True):
         build.emit(f"{x} - {summed}", [x, summed])
 

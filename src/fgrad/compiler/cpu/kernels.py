@@ -63,6 +63,7 @@ class KernelWriter:
         """`bounds` is the range of the split axis to cover. It starts at a multiple of `block`."""
         function, outer, self.is_product = self.function, self.function.lines, kernel.is_product
         self.machine = machine
+        self.is_running = bool(kernel.ordered) and not kernel.reads.isdisjoint(kernel.writes)
         for nest in flattened_nest(kernel, lanes_for(kernel, machine), block):
             self.nest = nest
             self.range = (
@@ -138,8 +139,7 @@ class KernelWriter:
                 last = function.intrinsic("smin", last, trips)
                 with function.when(first < last):
                     # Nothing is hoisted past here: a block's buffer has only its own rows.
-                    known = {key: value for level in levels for key, value in level.known.items()}
-                    values.levels = [Level(lines, levels[-1].axes, known)]
+                    values.levels = [_barrier(levels, lines)]
                     self.counted(depth, copies, counter, first, last)
             else:
                 values.levels = list(levels)
@@ -170,6 +170,10 @@ class KernelWriter:
             values.levels.append(
                 Level(lines, values.levels[-1].axes | 1 << (_COUNTERS + depth), known)
             )
+            # In so short a loop, the place of a running total's last value may be a constant.
+            # It must be loaded where it is used all the same, because the loop writes it.
+            if self.is_running and counter.high <= 1:
+                values.levels = [_barrier(values.levels, lines)]
             self.loops(depth + 1, writes)
         outer += lines
 
@@ -292,6 +296,12 @@ class KernelWriter:
                 if combine and is_update
                 else piece
             )
+
+
+def _barrier(levels: list[Level], lines: list[str]) -> Level:
+    """One level in place of all these, so that no code is hoisted out of `lines`."""
+    known = {key: value for level in levels for key, value in level.known.items()}
+    return Level(lines, levels[-1].axes, known)
 
 
 def _in_register_order(writes: list[_Write]) -> list[_Write]:
