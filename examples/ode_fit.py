@@ -6,11 +6,11 @@ python examples/ode_fit.py [plot.png]
 import sys
 
 import numpy as np
-from fgrad.scipy.optimize import curve_fit
 from matplotlib.figure import Figure
 
 import fgrad
 from fgrad.scipy.integrate import odeint
+from fgrad.scipy.optimize import curve_fit
 
 TRUTH = {"birth": 1.1, "hunting": 0.4, "death": 0.4, "feeding": 0.1, "prey": 9.0, "predators": 2.0}
 NOISE = 0.5

@@ -172,7 +172,7 @@ def total(build, x):
     axes, keep = _axes(build, x), build.choose(False, True)
     count = math.prod(x.shape[axis] for axis in axes)
     summed = build.emit(f"{x}.sum({axes}, keepdims={keep})", *_summed(count, x))
-    if x.dtype in (np.float32, np.complex64):
+    if x.dtype.char in "fF":
         # Down columns NumPy adds in order, so the judge's own error can exceed that bound.
         summed.error += magnitude(summed.array - x.array.sum(axes, complex, keepdims=keep))
     if keep and x.kind in "fc" and build.choose(False, True):
