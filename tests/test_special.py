@@ -12,7 +12,8 @@ import scipy.special
 
 import fgrad
 import fgrad.numpy as fnp
-from fgrad.scipy import special
+from fgrad.scipy import special, stats
+from fgrad.scipy.special.accelerating import BLOCK
 
 # SciPy's own functions give no warnings, so neither may the branches that a rule discards.
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -168,6 +169,54 @@ def test_closed_forms_at_awkward_points(function, x, derivatives):
         backward, forward = fgrad.grad(backward), fgrad.jacfwd(forward)
         with np.errstate(over="ignore"):
             close([backward(x), forward(x)], expected, atol=1e-14)
+
+
+def logarithmic(low, high):
+    return lambda rng, size: np.exp(rng.uniform(math.log(low), math.log(high), size))
+
+
+def uniform(low, high):
+    return lambda rng, size: rng.uniform(low, high, size)
+
+
+ORDERS, SHAPES = (uniform(-12, 12), logarithmic(0.01, 20)), [logarithmic(0.01, 99)] * 2
+
+
+@pytest.mark.parametrize(
+    ("function", "position", "samplers"),
+    [
+        (special.digamma, 0, [uniform(-5, 50)]),
+        (special.rgamma, 0, [uniform(-20, 20)]),
+        (special.ellipk, 0, [uniform(-3, 1)]),
+        (special.ellipe, 0, [uniform(-3, 1)]),
+        (special.zeta, 0, [uniform(-9, 30)]),
+        (special.zeta, 0, [uniform(1, 30), logarithmic(0.01, 1e3)]),
+        (special.binom, 1, [uniform(-9, 30)] * 2),
+        (special.betainc, 0, [*SHAPES, uniform(0, 1)]),
+        (special.betainc, 1, [*SHAPES, uniform(0, 1)]),
+        (special.stdtr, 0, [logarithmic(0.1, 200), uniform(-9, 9)]),
+        (stats.beta.sf, 0, [uniform(0, 1), *SHAPES]),
+        *[(getattr(special, name), 0, ORDERS) for name in ("jv", "yv", "iv", "ive", "kv", "kve")],
+        (lambda v, x: special.hankel2(v, x + 1j * (x > 3)).imag, 0, ORDERS),
+    ],
+)
+@np.errstate(all="ignore")
+def test_the_quick_formulas_for_large_arrays_match_the_general_ones(function, position, samplers):
+    rng = np.random.default_rng(0)
+    xs = np.array([sample(rng, BLOCK + 100) for sample in samplers])
+    xs[:, :7] = [0, 1, -1, -3, 2, INF, math.nan]
+    derivative = slopes(function, position)
+    for f in (function, derivative):
+        expected = np.concatenate([f(*half) for half in np.split(xs, 2, 1)])
+        np.testing.assert_allclose(f(*xs), expected, 1e-7, 1e-280)
+        assert np.nanmedian(abs(np.asarray(f(*xs)) / expected - 1)) < 1e-11
+
+
+def test_the_quick_formulas_compile_and_have_derivatives():
+    x = np.linspace(-2.3, 9, 2 * BLOCK).reshape(2, -1)
+    for derivative, order in ((slopes(special.digamma), 1), (slopes(slopes(special.digamma)), 2)):
+        close(fgrad.jit(fgrad.vmap(derivative))(x), scipy.special.polygamma(order, x))
+    assert slopes(special.digamma)(x.astype(np.float32)).dtype == np.float32
 
 
 def test_float32_keeps_its_precision_in_the_tails_and_in_shape_parameters():

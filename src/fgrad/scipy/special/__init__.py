@@ -7,14 +7,16 @@ from fgrad.scipy.special.bessel_family import (
     airy, hankel1, hankel2, i0, i0e, i1, i1e, iv, ive, j0, j1, jn, jv, k0, k0e, k1, k1e, kn, kv,
     kve, y0, y1, yn, yv,
 )
+from fgrad.scipy.special.beta_family import (
+    betainc, betaincc, betainccinv, betaincinv, stdtr, stdtrit,
+)
 from fgrad.scipy.special.error_family import (
     dawsn, erf, erfc, erfcinv, erfcx, erfi, erfinv, fresnel, log_ndtr, ndtr, ndtri, ndtri_exp,
     owens_t, wofz,
 )
 from fgrad.scipy.special.gamma_family import (
-    beta, betainc, betaincc, betainccinv, betaincinv, betaln, binom, digamma, factorial, gamma,
-    gammainc, gammaincc, gammainccinv, gammaincinv, gammaln, gammasgn, loggamma, multigammaln, poch,
-    polygamma, psi, rgamma, stdtr, stdtrit, zeta, zetac,
+    beta, betaln, binom, digamma, factorial, gamma, gammainc, gammaincc, gammainccinv, gammaincinv,
+    gammaln, gammasgn, loggamma, multigammaln, poch, polygamma, psi, rgamma, zeta, zetac,
 )
 from fgrad.scipy.special.integrals import (
     ellipe, ellipk, exp1, expi, expn, hyp0f1, hyp1f1, hyp2f1, hyperu, shichi, sici, spence,

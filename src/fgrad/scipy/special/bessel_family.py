@@ -1,12 +1,15 @@
 """Bessel, Hankel and Airy functions."""
 
 import math
+from functools import partial
 from typing import Any
 
 import fgrad.numpy as fnp
 from fgrad.core.array import Array
 from fgrad.primitives.elementwise import convert, elementwise, select
 from fgrad.primitives.expansions import polynomial
+from fgrad.scipy.special import quick_slopes
+from fgrad.scipy.special.accelerating import Accelerated
 from fgrad.scipy.special.defining import (
     Function,
     differenced,
@@ -48,14 +51,22 @@ def _order_step(v: Array, z: Array) -> Any:
     return 1 / (64 + 16 * fnp.log1p(2 * (abs(v) + 1) / (abs(z) + 1e-280)))
 
 
-def _of_any_order(name: str, below: int, above: int, scaling: Function | None = None) -> Function:
+def _of_any_order(
+    name: str, below: int, above: int, quick: Function, scaling: Function | None = None
+) -> Function:
     """A function whose slope is the mean of its neighbours in order, with these signs.
 
+    `quick` is a formula for the slope in the order, on the real axis.
     `scaling(dz, z)` is the relative change of the factor by which it is scaled.
     """
 
+    def general(v: Array, z: Array) -> Any:
+        return differenced(defined, _order_step, v, z)
+
+    order_slope = Accelerated(general, quick)
+
     def order_share(dv: Array, out: Array, v: Array, z: Array) -> Any:
-        return convert(dv, out.dtype) * differenced(defined, _order_step, v, z)
+        return convert(dv, out.dtype) * order_slope(v, z)
 
     def argument_share(dz: Array, out: Array, v: Array, z: Array) -> Any:
         share = dz * (below / 2 * defined(v - 1, z) + above / 2 * defined(v + 1, z))
@@ -68,11 +79,16 @@ def _of_any_order(name: str, below: int, above: int, scaling: Function | None = 
     return defined
 
 
-jv, yv = _of_any_order("jv", 1, -1), _of_any_order("yv", 1, -1)
-iv, kv = _of_any_order("iv", 1, 1), _of_any_order("kv", -1, -1)
-ive = _of_any_order("ive", 1, 1, lambda dz, z: fnp.real(dz) * -fnp.sign(fnp.real(z)))
-kve = _of_any_order("kve", -1, -1, lambda dz, z: dz)
-hankel1, hankel2 = _of_any_order("hankel1", 1, -1), _of_any_order("hankel2", 1, -1)
+jv = _of_any_order("jv", 1, -1, quick_slopes.jv_slope)
+yv = _of_any_order("yv", 1, -1, quick_slopes.yv_slope)
+iv = _of_any_order("iv", 1, 1, quick_slopes.iv_slope)
+kv = _of_any_order("kv", -1, -1, quick_slopes.kv_slope)
+ive = _of_any_order(
+    "ive", 1, 1, quick_slopes.ive_slope, lambda dz, z: fnp.real(dz) * -fnp.sign(fnp.real(z))
+)
+kve = _of_any_order("kve", -1, -1, quick_slopes.kve_slope, lambda dz, z: dz)
+hankel1 = _of_any_order("hankel1", 1, -1, partial(quick_slopes.hankel_slope, 1))
+hankel2 = _of_any_order("hankel2", 1, -1, partial(quick_slopes.hankel_slope, -1))
 jn = jv
 
 

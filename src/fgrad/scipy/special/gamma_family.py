@@ -1,4 +1,4 @@
-"""The gamma, beta and zeta functions, and the incomplete gamma and beta functions."""
+"""The gamma, beta and zeta functions, and the incomplete gamma functions."""
 
 import math
 import operator
@@ -21,6 +21,8 @@ from fgrad.primitives.expansions import (
     gamma_quantile_slope,
     piecewise,
 )
+from fgrad.scipy.special import quick_slopes
+from fgrad.scipy.special.accelerating import Accelerated
 from fgrad.scipy.special.defining import Function, differenced, scipy_ufunc, special, unavailable
 from fgrad.scipy.special.logarithms import Powers, xlogy
 
@@ -31,6 +33,10 @@ def _on_reals(name: str, slope: Rule) -> Rule:
         return chosen(out, *operands)
 
     return checked
+
+
+def _rgamma_slope_off_poles(out: Array, x: Array) -> Any:
+    return quick_slopes.only_where(x > -150, -out * digamma(x))
 
 
 def _reciprocal_gamma_slope(x: Array) -> Any:
@@ -46,9 +52,12 @@ def _reciprocal_gamma_slope(x: Array) -> Any:
 gamma: Function = special("gamma", lambda out, x: out * digamma(x))
 gammaln = special("gammaln", lambda out, x: digamma(x))
 loggamma = special("loggamma", lambda out, x: digamma(x))
-rgamma: Function = special("rgamma", lambda out, x: _reciprocal_gamma_slope(x))
+rgamma: Function = special(
+    "rgamma", Accelerated(lambda out, x: _reciprocal_gamma_slope(x), _rgamma_slope_off_poles)
+)
 gammasgn = ufunc(scipy_ufunc("gammasgn"), elementwise("gammasgn", scipy_ufunc("gammasgn")))
-digamma: Function = special("digamma", _on_reals("digamma", lambda out, x: _hurwitz_zeta(2, x)))
+_trigamma = Accelerated(lambda x: _hurwitz_zeta(2, x), quick_slopes.trigamma)
+digamma: Function = special("digamma", _on_reals("digamma", lambda out, x: _trigamma(x)))
 psi = digamma
 
 
@@ -56,22 +65,26 @@ def _zeta_step(s: Array, q: Any = 1.0) -> Any:
     return fnp.minimum(abs(s - 1) / 64, 1 / (32 + 16 * fnp.log1p(q + abs(fnp.minimum(s, 0)))))
 
 
-def _zeta_order_slope(out: Array, s: Array, q: Array) -> Any:
+def _differenced_zeta(s: Array, q: Array) -> Any:
     # The first term can dwarf the others and yet have no slope, so it is taken apart.
     return differenced(_hurwitz_zeta, _zeta_step, s, q + 1) - xlogy(q**-s, q)
 
 
+_hurwitz_slope = Accelerated(_differenced_zeta, quick_slopes.hurwitz_slope)
+_riemann_slope = Accelerated(
+    lambda s: differenced(zetac, _zeta_step, s), quick_slopes.riemann_slope
+)
 # `scipy.special.zeta` is a Python function, which passes traced values on to these two.
 _hurwitz_zeta: Function = special(
     scipy.special._ufuncs._zeta,
-    _on_reals("zeta", _zeta_order_slope),
+    _on_reals("zeta", lambda out, s, q: _hurwitz_slope(s, q)),
     _on_reals("zeta", lambda out, s, q: -s * _hurwitz_zeta(s + 1, q)),
 )
 _riemann_zeta = special(
     scipy.special._ufuncs._riemann_zeta,
-    _on_reals("zeta", lambda out, s: differenced(zetac, _zeta_step, s)),
+    _on_reals("zeta", lambda out, s: _riemann_slope(s)),
 )
-zetac: Function = special("zetac", lambda out, s: differenced(zetac, _zeta_step, s))
+zetac: Function = special("zetac", lambda out, s: _riemann_slope(s))
 
 
 def zeta(x: Any, q: Any = None, out: None = None) -> Any:
@@ -120,7 +133,7 @@ def factorial(n: Any, exact: bool = False) -> Any:
     return _factorial(n)
 
 
-def _digamma_gap(x: Array, distance: Array) -> Any:
+def digamma_gap(x: Array, distance: Array) -> Any:
     """digamma(x + distance) - digamma(x), which for large `x` is far smaller than either."""
 
     def asymptotic(x: Array) -> Any:
@@ -143,17 +156,20 @@ def _gamma_ratio_slope(out: Array, below: Array, distance: Array, factor: Any = 
     # A pole below alone makes a zero, which has a slope. Two poles cancel, and are reflected.
     zero, both = pole & ~_is_pole(above), pole & _is_pole(above)
     start = select(zero, 1 + abs(distance), select(both, 1 - below, below))
-    usual = out * _digamma_gap(start, select(both, -distance, distance))
+    usual = out * digamma_gap(start, select(both, -distance, distance))
     above, below = select(zero, above, 1), select(zero, below, 1)
     at_zero = factor * gamma(above) * _reciprocal_gamma_slope(below) + out * digamma(above)
     return where(zero, at_zero, usual)
 
 
-def _binom_slope(out: Array, n: Array, k: Array) -> Any:
-    """The slope in `n`."""
-    return _gamma_ratio_slope(out, n - k + 1, k, rgamma(k + 1))
+def _binom_slope_off_poles(out: Array, n: Array, k: Array) -> Any:
+    return out * digamma_gap(n - k + 1, k)
 
 
+# The slope in `n`.
+_binom_slope = Accelerated(
+    lambda out, n, k: _gamma_ratio_slope(out, n - k + 1, k, rgamma(k + 1)), _binom_slope_off_poles
+)
 poch = special("poch", _gamma_ratio_slope, lambda out, z, m: out * digamma(z + m))
 binom = special(
     "binom",
@@ -162,12 +178,12 @@ binom = special(
     lambda out, n, k: _binom_slope(out, n, n - k) - _binom_slope(out, n, k),
 )
 betaln = special(
-    "betaln", lambda out, a, b: -_digamma_gap(a, b), lambda out, a, b: -_digamma_gap(b, a)
+    "betaln", lambda out, a, b: -digamma_gap(a, b), lambda out, a, b: -digamma_gap(b, a)
 )
 beta = special(
     "beta",
-    lambda out, a, b: -out * _digamma_gap(a, b),
-    lambda out, a, b: -out * _digamma_gap(b, a),
+    lambda out, a, b: -out * digamma_gap(a, b),
+    lambda out, a, b: -out * digamma_gap(b, a),
 )
 
 
@@ -180,7 +196,7 @@ def _gamma_density(a: Array, x: Array) -> Any:
     return select(endless, 0, Powers(-x - gammaln(a), x, a - 1).value())
 
 
-def _inside(x: Array, end: float, slope: Rule) -> Any:
+def inside(x: Array, end: float, slope: Rule) -> Any:
     """At either end of its range, a distribution function does not depend on its parameters."""
     ends = (x == 0) | (x == end)
     return select(ends, 0, slope(select(ends, 0.5, x)))
@@ -191,11 +207,11 @@ def _gammaincc_shape_slope(a: Array, x: Array) -> Any:
         log_x = fnp.log(x)
         return fnp.exp(a * log_x - x - gammaln(a)) * gamma_quantile_slope(a, log_x)
 
-    return _inside(x, math.inf, slope)
+    return inside(x, math.inf, slope)
 
 
 def _gamma_inverse_shape_slope(out: Array, a: Array, _: Array) -> Any:
-    return _inside(out, math.inf, lambda x: x * gamma_quantile_slope(a, fnp.log(x)))
+    return inside(out, math.inf, lambda x: x * gamma_quantile_slope(a, fnp.log(x)))
 
 
 gammainc = special(
@@ -213,86 +229,4 @@ gammaincinv = special(
 )
 gammainccinv = special(
     "gammainccinv", _gamma_inverse_shape_slope, lambda out, a, p: -1 / _gamma_density(a, out)
-)
-
-
-# ---- incomplete beta functions
-
-
-def _beta_density(a: Array, b: Array, x: Array) -> Any:
-    return Powers(-betaln(a, b), x, a - 1, b - 1).value()
-
-
-def _betainc_shape_slope(position: int, a: Array, b: Array, x: Array) -> Any:
-    """The slope in `a` or in `b`, differenced on the smaller tail, which keeps its digits."""
-
-    def step(own: Array, other: Array, x: Array) -> Any:
-        log_x = fnp.log1p(-x) if position else fnp.log(x)
-        spread = fnp.sqrt(other / (own + other) / own)
-        return 1 / (64 / own + 16 * (abs(log_x + _digamma_gap(own, other)) + spread))
-
-    def tail(own: Array, other: Array, x: Array) -> Any:
-        shapes = (other, own) if position else (own, other)
-        # Each returns at once where the other is used.
-        below, above = betainc(*shapes, where(upper, 0, x)), betaincc(*shapes, where(upper, x, 1))
-        return where(upper, -above, below)
-
-    upper = betainc(a, b, x) > 0.5
-    return _inside(x, 1, lambda x: differenced(tail, step, *((b, a) if position else (a, b)), x))
-
-
-def _incomplete_beta(name: str, sign: int) -> Function:
-    return special(
-        name,
-        lambda out, a, b, x: sign * _betainc_shape_slope(0, a, b, x),
-        lambda out, a, b, x: sign * _betainc_shape_slope(1, a, b, x),
-        lambda out, a, b, x: sign * _beta_density(a, b, x),
-    )
-
-
-def _inverse_beta(name: str, sign: int) -> Function:
-    def shape_slope(position: int) -> Rule:
-        return lambda out, a, b, p: _inside(
-            out, 1, lambda x: -_betainc_shape_slope(position, a, b, x) / _beta_density(a, b, x)
-        )
-
-    return special(
-        name, shape_slope(0), shape_slope(1), lambda out, a, b, p: sign / _beta_density(a, b, out)
-    )
-
-
-betainc, betaincc = _incomplete_beta("betainc", 1), _incomplete_beta("betaincc", -1)
-betaincinv, betainccinv = _inverse_beta("betaincinv", 1), _inverse_beta("betainccinv", -1)
-
-
-# ---- Student's distribution, which is an incomplete beta function but for a kink at 0
-
-
-def student_log_density(df: Array, t: Array) -> Any:
-    normal = df == math.inf
-    df = where(normal, 1, df)
-    constant = -betaln(df / 2, 0.5) - 0.5 * fnp.log(df)
-    finite = constant - (df + 1) / 2 * fnp.log1p(t**2 / df)
-    return where(normal, -0.5 * (t**2 + math.log(2 * math.pi)), finite)
-
-
-def _stdtr_freedom_slope(df: Array, t: Array) -> Any:
-    def step(df: Array, t: Array) -> Any:
-        return 1 / (64 / df + 16 * fnp.log(fnp.hypot(1, t / fnp.sqrt(df))))
-
-    flat = fnp.isinf(t) | fnp.isinf(df)
-    df, t = select(flat, 1, df), select(flat, 0, t)
-    side = select(t > 0, t.dtype.type(-1), 1)
-    return select(flat, 0, side * differenced(stdtr, step, df, side * t))
-
-
-stdtr: Function = special(
-    "stdtr",
-    lambda out, df, t: _stdtr_freedom_slope(df, t),
-    lambda out, df, t: fnp.exp(student_log_density(df, t)),
-)
-stdtrit = special(
-    "stdtrit",
-    lambda out, df, p: -_stdtr_freedom_slope(df, out) * fnp.exp(-student_log_density(df, out)),
-    lambda out, df, p: fnp.exp(-student_log_density(df, out)),
 )

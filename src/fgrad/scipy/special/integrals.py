@@ -7,7 +7,9 @@ import fgrad.numpy as fnp
 from fgrad.core.array import Array
 from fgrad.primitives.elementwise import select
 from fgrad.primitives.expansions import log1p_ratio, near_zero, piecewise, polynomial
+from fgrad.scipy.special.accelerating import Accelerated
 from fgrad.scipy.special.defining import Function, special, special_tuple, unavailable
+from fgrad.scipy.special.quick_slopes import ellipe_slope, ellipk_slope
 
 _ODD_TERMS = [1 / math.factorial(2 * k + 1) for k in range(8)]
 
@@ -37,8 +39,10 @@ sici = special_tuple("sici", lambda outs, x: (_over_x(fnp.sin, x, -1), fnp.cos(x
 shichi = special_tuple("shichi", lambda outs, x: (_over_x(fnp.sinh, x, 1), fnp.cosh(x) / x))
 
 # The usual formulas, in K and E themselves, are 0 / 0 at the origin.
-ellipk = special("ellipk", lambda out, m: math.pi / 8 * hyp2f1(1.5, 1.5, 2, m))
-ellipe = special("ellipe", lambda out, m: -math.pi / 8 * hyp2f1(0.5, 1.5, 2, m))
+_ellipk_slope = Accelerated(lambda m: math.pi / 8 * hyp2f1(1.5, 1.5, 2, m), ellipk_slope)
+_ellipe_slope = Accelerated(lambda m: -math.pi / 8 * hyp2f1(0.5, 1.5, 2, m), ellipe_slope)
+ellipk = special("ellipk", lambda out, m: _ellipk_slope(m))
+ellipe = special("ellipe", lambda out, m: _ellipe_slope(m))
 
 
 def _hypergeometric(name: str, parameters: int, factor: Function) -> Function:

@@ -6,6 +6,7 @@ import fgrad.numpy as fnp
 from fgrad.core.array import Array
 from fgrad.scipy import special
 from fgrad.scipy.special import betaln
+from fgrad.scipy.special.beta_family import upper_beta
 from fgrad.scipy.special.logarithms import Powers
 from fgrad.scipy.stats.univariate import HALF_LINE, INFINITY, discrete
 
@@ -37,7 +38,7 @@ binom = discrete(
     lambda n, p: (0, n),
     lambda n, p: _is_count(n) & _is_probability(p),
     lambda k, n, p: Powers(_log_choose(n, k), p, k, n - k),
-    cdf=lambda k, n, p: special.betaincc(k + 1, n - k, p),
+    cdf=lambda k, n, p: upper_beta(k + 1, n - k, p),
     sf=lambda k, n, p: special.betainc(k + 1, n - k, p),
 )
 poisson = discrete(
@@ -66,7 +67,7 @@ nbinom = discrete(
     lambda n, p: (n > 0) & (p > 0) & (p <= 1),
     lambda k, n, p: Powers(-fnp.log(n + k) - betaln(n, k + 1), p, n, k),
     cdf=lambda k, n, p: special.betainc(n, k + 1, p),
-    sf=lambda k, n, p: special.betaincc(n, k + 1, p),
+    sf=lambda k, n, p: upper_beta(n, k + 1, p),
 )
 betabinom = discrete(
     "betabinom",

@@ -8,7 +8,7 @@ from fgrad.core.array import Array
 from fgrad.numpy import where
 from fgrad.scipy import special
 from fgrad.scipy.special import betaln, gammaln, xlog1py, xlogy
-from fgrad.scipy.special.gamma_family import student_log_density
+from fgrad.scipy.special.beta_family import student_log_density, upper_beta
 from fgrad.scipy.stats.distribution import Distribution, Function
 from fgrad.scipy.stats.univariate import HALF_LINE, INFINITY, continuous
 
@@ -99,7 +99,7 @@ beta = continuous(
     (0, 1),
     logpdf=lambda z, a, b: xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b),
     cdf=lambda z, a, b: special.betainc(a, b, z),
-    sf=lambda z, a, b: special.betaincc(a, b, z),
+    sf=lambda z, a, b: upper_beta(a, b, z),
     ppf=lambda q, a, b: special.betaincinv(a, b, q),
     isf=lambda q, a, b: special.betainccinv(a, b, q),
 )
