@@ -49,6 +49,19 @@ def check(function, *xs, **options):
     assert_derivatives(function, list(xs), **{"step": 5e-5, **options})
 
 
+def check_reverse(function, x, order=2, step=5e-5, tolerance=1e-6):
+    """Reverse mode alone, nested up to `order`. Forward mode gives NaN for tied vectors."""
+    y = function(x)
+    dx, dy = (
+        normal(order, *z.shape, dtype=complex if np.iscomplexobj(z) else float) for z in (x, y)
+    )
+    gradient = lambda x: fgrad.vjp(function, x)[1](fnp.asarray(dy))[0]
+    change = (function(x + step * dx) - function(x - step * dx)) / (2 * step)
+    assert_close((gradient(x) * dx).sum().real, (change * dy).sum().real, tolerance)
+    if order > 1:
+        check_reverse(gradient, x, order - 1, step, tolerance)
+
+
 def exact_det_derivative(a, *directions):
     """Each direction replaces a different row, in every way."""
     total = 0
@@ -99,16 +112,19 @@ def test_one_bad_matrix_does_not_spoil_a_stack():
 def test_eigh_beside_and_across_repeated_eigenvalues(rotated, dtype):
     q = unitary(0, 5, dtype, rotated)
 
+    a = q @ np.diag([2.0, 2, 3, 6, 6]) @ q.conj().T
+
     def smooth_parts(a):
         w, v = linalg.eigh((a + a.conj().T) / 2)
-        return w[:2].sum(), w[2], projector(v[:, :2]), projector(v[:, 2:3])
+        return w[:2].sum(), w[2], projector(v[:, 2:3])
 
-    check(smooth_parts, q @ np.diag([2.0, 2, 3, 6, 6]) @ q.conj().T)
+    check(smooth_parts, a)
+    check_reverse(lambda a: projector(linalg.eigh(a + a.conj().T)[1][:, :2]), a)
 
 
 def test_third_derivative_of_a_repeated_eigenspace():
     space = lambda a: projector(linalg.eigh(a + a.T)[1][:, :2])
-    check(space, np.diag([1.0, 1, 2]), order=3, step=1e-3, tolerance=1e-4)
+    check_reverse(space, np.diag([1.0, 1, 2]), order=3, step=1e-3, tolerance=1e-4)
 
 
 @both_fields
@@ -130,9 +146,80 @@ def test_eig_beside_repeated_eigenvalues(rotated, dtype):
 def test_svd_beside_repeated_and_zero_singular_values(shape, rotated, dtype):
     def smooth_parts(a):
         u, s, vh = linalg.svd(a)
-        return s[0], s[1:3].sum(), u[:, :1] @ vh[:1], u[:, 1:3] @ vh[1:3]
+        return s[0], s[1:3].sum(), u[:, :1] @ vh[:1]
 
-    check(smooth_parts, with_singular_values([5, 2, 2, 0, 0], shape, dtype, rotated))
+    def tied_part(a):
+        u, _, vh = linalg.svd(a)
+        return u[:, 1:3] @ vh[1:3]
+
+    a = with_singular_values([5, 2, 2, 0, 0], shape, dtype, rotated)
+    check(smooth_parts, a)
+    check_reverse(tied_part, a)
+
+
+def rebuilt_from_eigh(a, f=fnp.exp):
+    w, v = linalg.eigh(a)
+    return (v * f(w)) @ v.conj().T
+
+
+def rebuilt_from_svd(a, **options):
+    u, s, vh = linalg.svd(a, full_matrices=False, **options)
+    return (u * fnp.sinh(s)) @ vh
+
+
+@both_fields
+@both_bases
+@pytest.mark.parametrize(
+    "rebuilt", [rebuilt_from_eigh, rebuilt_from_svd, lambda a: rebuilt_from_svd(a, hermitian=True)]
+)
+def test_a_matrix_rebuilt_from_repeated_values_has_nan_for_its_lost_terms(rebuilt, rotated, dtype):
+    q = unitary(0, 3, dtype, rotated)
+    a, ones = q @ np.diag([2.0, 2, 3]) @ q.conj().T, np.ones((3, 3), dtype)
+    element, misfit = (
+        lambda a: rebuilt(a)[0, 1].real,
+        lambda b: ((rebuilt(b) - rebuilt(a)) ** 2).sum().real,
+    )
+    for derivative in (
+        fgrad.grad(element),
+        fgrad.jit(fgrad.grad(lambda a: rebuilt(a).sum().real)),
+        lambda a: fgrad.jvp(rebuilt, (a,), (ones,))[1],
+        lambda a: fgrad.jvp(fgrad.grad(misfit), (a,), (ones,))[1],
+        fgrad.grad(lambda a: fgrad.grad(misfit)(a).sum().real),
+    ):
+        assert np.isnan(np.asarray(derivative(a))).any()
+    # Only the matrix with the tie is marked, and only for a change that couples the tied vectors.
+    slopes = np.asarray(fgrad.vmap(fgrad.grad(element))(np.stack([a, a + np.diag([0, 5, 9])])))
+    assert np.isnan(slopes).any((1, 2)).tolist() == [True, False]
+    change = (rebuilt(a * (1 + 1e-6)) - rebuilt(a * (1 - 1e-6))) / 2e-6
+    assert_close(fgrad.jvp(rebuilt, (a,), (a,))[1], change, 1e-8)
+
+
+def test_a_tall_matrix_rebuilt_from_a_singular_value_of_zero():
+    a, weights = with_singular_values([2, 0], (4, 2)), normal(0, 4, 2)
+    assert np.isnan(np.asarray(fgrad.jvp(rebuilt_from_svd, (a,), (weights,))[1])).any()
+    assert np.isnan(
+        np.asarray(fgrad.grad(lambda a: (rebuilt_from_svd(a) * weights).sum())(a))
+    ).any()
+
+
+@pytest.mark.parametrize("outer", [fgrad.jacfwd, fgrad.jacrev])
+@pytest.mark.parametrize("inner", [fgrad.jacfwd, fgrad.jacrev])
+def test_a_squared_length_has_no_false_hessian_at_zero(outer, inner):
+    for norm in (linalg.norm, scipy_linalg.norm):
+        square = lambda x, norm=norm: norm(x) ** 2
+        assert not np.asarray(inner(square)(np.zeros(2))).any()
+        for hessian in (outer(inner(square)), fgrad.jit(outer(inner(square)))):
+            assert np.isnan(np.asarray(hessian(np.zeros(2)))).all()
+            assert_close(hessian(np.array([0, 1e-3])), 2 * np.eye(2))
+    guarded = lambda x: fnp.where(x.any(1), linalg.norm(x, axis=1) ** 2, 0).sum()
+    hessian = outer(inner(guarded))(np.array([[0.0, 0], [1, 2]]))
+    assert_close(hessian.reshape(4, 4), np.diag([0.0, 0, 2, 2]))
+
+
+@both_fields
+def test_cholesky_by_halves(dtype):
+    root = normal(0, 401, 401, dtype=dtype) / 40
+    check(lambda a: linalg.cholesky(a + a.conj().T), projector(root) + np.eye(401), step=1e-6)
 
 
 @both_bases
@@ -183,7 +270,7 @@ def test_vector_norms_are_flat_at_zero(order):
     x = np.array([[0.0, 0, 0], [3, 0, -4]])
     total = lambda x: linalg.norm(x, order, axis=1).sum()
     assert_close(total(x), np.linalg.norm(x, order, axis=1).sum())
-    for derivative in (fgrad.grad, fgrad.jacfwd, fgrad.hessian):
+    for derivative in (fgrad.grad, fgrad.jacfwd, fgrad.hessian)[: 3 if order else 2]:
         result = np.asarray(derivative(total)(x))
         assert np.isfinite(result).all() and not result[0].any()
     assert fgrad.grad(total)(x)[1, 1] == 0

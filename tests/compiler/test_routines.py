@@ -72,3 +72,11 @@ def test_singular_matrices_raise_as_in_numpy():
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):
         fgrad.jit(solve_triangular)(np.triu(singular, 1), np.ones(2))
     assert [float(x) for x in fgrad.jit(np.linalg.slogdet)(singular)] == [0, -np.inf]
+
+
+@np.errstate(all="ignore")
+def test_slogdet_of_nan_infinite_and_subnormal_elements():
+    slogdet = fgrad.jit(np.linalg.slogdet)
+    np.testing.assert_array_equal(slogdet(np.array([[1, 0], [np.nan, 2]])), [1, np.nan])
+    np.testing.assert_array_equal(slogdet(np.array([[2, 0], [np.inf, 2]])), [0, -np.inf])
+    np.testing.assert_allclose(slogdet(np.array([[0, 2], [3e-309, 2]])), [-1, np.log(6e-309)])

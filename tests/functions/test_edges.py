@@ -9,6 +9,7 @@ from scipy import special
 
 import fgrad as fg
 import fgrad.numpy as fnp
+from judges import assert_derivatives
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -59,6 +60,57 @@ def test_values_that_are_skipped_add_nothing_to_first_or_second_derivatives(name
     want = np.zeros((4, 4))
     want[np.ix_(present, present)] = fg.hessian(function)(x[present])
     close(fg.hessian(function)(x), want)
+
+
+@pytest.mark.parametrize("dtype", [float, np.float32, np.int64, np.uint64])
+@pytest.mark.parametrize("shape", [(3000,), (50, 60), (20, 3, 50)])
+def test_large_sorts_are_stable_among_ties_and_near_ties(shape, dtype):
+    rng = np.random.default_rng(0)
+    if np.dtype(dtype).kind == "f":
+        near = 1 + np.arange(9) * np.finfo(dtype).eps
+        pool = [*near, *-near, 0.0, -0.0, 5e-324, np.inf, -np.inf, np.nan, -np.nan]
+    else:
+        pool = [0, 1, np.iinfo(dtype).min, *(np.iinfo(dtype).max - n for n in range(9))]
+    crowded, apart = rng.choice(np.array(pool, dtype), 3000), rng.permutation(3000).astype(dtype)
+    for x in (crowded, apart, np.where(np.arange(3000) % 50, apart, crowded)):
+        for axis in (0, -1):
+            want = np.argsort(x.reshape(shape), axis, kind="stable")
+            np.testing.assert_array_equal(fnp.argsort(x.reshape(shape), axis), want)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_frexp_of_every_binade(dtype):
+    info = np.finfo(dtype)
+    x = np.ldexp(dtype(0.75), np.arange(info.minexp - info.nmant, info.maxexp + 1))
+    x = np.concatenate([x, -x, np.array([0, -0.0, np.inf, np.nan, info.max], dtype)])
+    for frexp in (fnp.frexp, fg.jit(fnp.frexp)):
+        for got, want in zip(frexp(x), np.frexp(x)):
+            np.testing.assert_array_equal(np.asarray(got), want, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_running_products_that_where_drops_add_nothing():
+    x = np.array([[4.0, 0, 9, np.nan], [-1, 1, 1, 1]])
+    keep = np.array([[True, False, False, False], [False] * 4])
+    gradient = fg.grad(lambda x: fnp.where(keep, fnp.cumprod(fnp.sqrt(x), 1), 0).sum())
+    for each in (gradient, fg.jit(gradient)):
+        np.testing.assert_array_equal(each(x), keep / 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "values"),
+    [("divide", [1e300, -3, 5], [1e200, 7, 1e200]), ("power", [-2.0, 3, -5], [2, 1.5, 0.5])],
+)
+def test_repeated_indices_divide_and_raise_in_turn(name, x, values):
+    x, values, index = np.array(x), np.array(values), np.array([0, 1, 0])
+    update = lambda x, values: getattr(fnp.asarray(x).at[index], name)(values)
+    want = x.copy()
+    getattr(np, name).at(want, index, values)
+    for each in (update, fg.jit(update)):
+        np.testing.assert_array_equal(each(x, values), want)
+    assert_derivatives(update, [np.array([1.5, 3, -5]), np.array([2, 1.5, 0.7])])
+    with np.errstate(invalid="ignore"):
+        assert_derivatives(lambda x: update(x, [2, 1.5, 0.5]), [np.array([-2.0, 3, -5])])
 
 
 def test_pieces_triangles_and_windows_that_are_not_used_add_nothing():

@@ -45,6 +45,7 @@ def choice(primitive):
 
 
 CASES = [
+    elementwise_case(arithmetic.length_root, low=0.1, dtypes=FLOATS, label="length"),
     *named(EXACT),
     *named(EXACT_ON_POSITIVES, 0.3, 3),
     *named("maximum minimum", accuracy="zeros"),

@@ -10,6 +10,7 @@ from fgrad.primitives import (
     linalg,
     resolvent,
     spectra,
+    ties,
     triangular_factors,
 )
 from primitive_cases import COMPLEX, LAPACK_DTYPES, Case, shaped
@@ -94,12 +95,27 @@ CASES = [
         for triangle in (np.tril, np.triu)
     ),
     case(
-        linalg.cholesky,
-        lambda a: linalg.cholesky(hermitian(a)),
+        triangular_factors.cholesky,
+        lambda a: triangular_factors.cholesky(hermitian(a)),
         lambda a: np.linalg.cholesky(hermitian(a)),
     ),
     case(linalg.slogdet, linalg.slogdet, np.linalg.slogdet),
     small(linalg.with_tangent_of, lambda a: linalg.with_tangent_of(a, a + 1), np.copy, (2, 2)),
+    small(ties.watched, lambda a: ties.watched(a[0].real, a, a), lambda a: [a[0].real, a], (3, 3)),
+    small(
+        ties.marked_tangents,
+        lambda a: ties.marked_tangents(a, a[0].real, a[1].real, a, 2 * a),
+        lambda a: [a[1].real, 2 * a],
+        (3, 3),
+        smooth=False,
+    ),
+    small(
+        ties.marked_cotangents,
+        lambda a: ties.marked_cotangents(a[0].real, a[1].real, a, 2 * a),
+        lambda a: [abs(a * 0).astype(a.dtype), a[1].real, 2 * a],
+        (3, 3),
+        smooth=False,
+    ),
     small(determinant.det, determinant.det, np.linalg.det, (2, 4, 4)),
     small(
         determinant.adjugate,

@@ -7,7 +7,7 @@ from primitive_cases.linalg import small
 
 
 def order_of_rows(a):
-    return scipy_factors.row_order(scipy_factors.lu(a[::-1])[1], rows=len(a))
+    return scipy_factors.row_order(scipy_factors.lu(a[::-1], ordered=False)[1], rows=len(a))
 
 
 def as_bands(a):
@@ -18,7 +18,7 @@ def as_bands(a):
 CASES = [
     small(
         scipy_factors.lu,
-        lambda a: scipy_factors.lu(a[::-1]),
+        lambda a: scipy_factors.lu(a[::-1], ordered=False),
         lambda a: scipy.linalg.lu_factor(a[::-1]),
         (4, 3),
     ),
@@ -30,11 +30,10 @@ CASES = [
         smooth=False,
     ),
     small(
-        scipy_factors.column_order,
-        scipy_factors.column_order,
-        lambda a: scipy.linalg.qr(a, pivoting=True)[2].astype(np.int64),
+        scipy_factors.pivoted_qr,
+        lambda a: scipy_factors.pivoted_qr(a, mode="reduced")[:2],
+        lambda a: scipy.linalg.qr(a, mode="economic", pivoting=True)[:2],
         (4, 3),
-        smooth=False,
     ),
     small(
         scipy_factors.sylvester,

@@ -29,7 +29,6 @@ CASES = [
         [lambda sample: [sample(2, 3), sample.index(9, 2, 3)]],
         FLOATS,
     ),
-    elementwise_case(numerics.binary_exponent, lambda x: np.frexp(x)[1], 1, dtypes=FLOATS),
     Case(
         numerics.bessel_i,
         lambda x: numerics.bessel_i(x, order=1),

@@ -41,6 +41,13 @@ def along_axis(primitive, numpy, operands, dtypes=SOME, **options):
     )
 
 
+def recurrence(factors, terms, axis):
+    totals = np.moveaxis(terms, axis, 0).copy()
+    for i in range(1, len(totals)):
+        totals[i] += factors.take(i, axis) * totals[i - 1]
+    return np.moveaxis(totals, 0, axis)
+
+
 def in_own_dtype(function):
     return lambda x, axis: function(x, axis, x.dtype)
 
@@ -161,6 +168,15 @@ CASES = [
     along_axis(reductions.sort_p, np.sort, BOXES + EMPTY, ORDERED, accuracy="zeros"),
     along_axis(reductions.cumsum_p, in_own_dtype(np.cumsum), BOXES + EMPTY, **SUMMED),
     along_axis(reductions.cumprod_p, in_own_dtype(np.cumprod), NEAR_ONE, **SUMMED),
+    case(
+        reductions.recurrence_p,
+        lambda x: [reductions.recurrence_p(x, x * x, axis=axis) for axis in (0, 2)],
+        lambda x: [recurrence(x, x * x, axis) for axis in (0, 2)],
+        NEAR_ONE,
+        ["float32", "float64", "complex128"],
+        accuracy="sum",
+        rough=False,
+    ),
     along_axis(reductions.cummax_p, np.maximum.accumulate, BOXES, ORDERED, accuracy="zeros"),
     along_axis(reductions.cummin_p, np.minimum.accumulate, BOXES, ORDERED, accuracy="zeros"),
     case(

@@ -45,7 +45,7 @@ class Primitive:
             the rule on it too, "own" leaves it to the rule, and a number says how many trailing
             axes the primitive mixes. None means that it may mix them all.
         fresh: The NumPy rule's output never shares memory with anything else.
-        is_identity: Its output is its first operand; it is there only for its derivative.
+        is_identity: Its outputs are its first operands; it is there only for its derivative.
         may_fail: Some values make it raise or never return, so it is never run on speculation.
         has_effect: It runs each time that the program comes to it, in order with other effects,
             even if its operands are constants or nothing reads its outputs. Bind it directly:

@@ -10,6 +10,7 @@ from fgrad.core.array import Array
 from fgrad.core.conversion import filled
 from fgrad.core.operation import apply
 from fgrad.core.types import INT64
+from fgrad.numpy import introspection
 from fgrad.numpy.arguments import (
     axis_number,
     integers,
@@ -19,7 +20,7 @@ from fgrad.numpy.arguments import (
     value_for_shape,
 )
 from fgrad.numpy.composite import Arrays, composite, numpy_if_large
-from fgrad.numpy.creation import array, asarray
+from fgrad.numpy.creation import array
 from fgrad.numpy.manipulation import (
     atleast_1d,
     atleast_2d,
@@ -32,6 +33,7 @@ from fgrad.numpy.manipulation import (
 from fgrad.numpy.reductions import cumsum
 from fgrad.numpy.selection import take
 from fgrad.primitives import shapes
+from fgrad.primitives.elementwise import select
 from fgrad.primitives.searching import checked, searchsorted_p
 
 
@@ -171,14 +173,7 @@ def _repeat_to_length(a: Array, repeats: Array, axis: int | None, length: int) -
     return take(a, sources, axis, mode="clip")
 
 
-@numpy_if_large
-def repeat(
-    a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: int | None = None
-) -> Any:
-    """Like `np.repeat`. Traced `repeats` need `total_repeat_length`, to which the result is cut,
-    or filled with the last element."""
-    if total_repeat_length is not None:
-        return _repeat_to_length(a, repeats, axis, total_repeat_length)
+def _repeat(a: Any, repeats: Any, axis: int | None) -> Any:
     if type(repeats) is not int:
         advice = "The length of its result depends on `repeats`: pass total_repeat_length=."
         repeats = value_for_shape(repeats, "repeat", advice)
@@ -191,6 +186,21 @@ def repeat(
     return _repeat_evenly(a, repeats, axis)
 
 
+_repeat_elements = numpy_if_large(_repeat, np.repeat)
+
+
+def repeat(
+    a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: int | None = None
+) -> Any:
+    """Like `np.repeat`. Traced `repeats` need `total_repeat_length`, to which the result is cut,
+    or filled with the last element."""
+    if total_repeat_length is not None:
+        return _repeat_to_length(a, repeats, axis, total_repeat_length)
+    # NumPy's first copies a read-only array, which only shows when it then moves whole rows.
+    moves_rows = axis not in (None, -1, introspection.ndim(a) - 1)
+    return (_repeat if moves_rows else _repeat_elements)(a, repeats, axis)
+
+
 def _places(obj: Any, function: str) -> Any:
     if isinstance(obj, slice) or (isinstance(obj, (list, tuple)) and not obj):
         return obj
@@ -198,12 +208,17 @@ def _places(obj: Any, function: str) -> Any:
     return value_for_shape(obj, function, advice)
 
 
+@numpy_if_large
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     arr, axis = _along(arr, axis)
     extent = arr.shape[axis]
     if is_abstract(obj) and obj.ndim == 0:
-        place, kept = asarray(np.arange(extent))[obj], np.arange(extent - 1)
-        return take(arr, kept + (place <= kept), axis)
+        before, after = (shapes.slice_axis(arr, axis, start, extent - 1) for start in (0, 1))
+        places = shapes.positions((extent,), 0)
+        is_before = shapes.reshape(
+            places[:-1] < places[obj], (extent - 1, *[1] * (arr.ndim - axis - 1))
+        )
+        return select(is_before, before, after)
     places = _places(obj, "delete")
     if isinstance(places, np.integer):
         start = range(extent)[places]
@@ -211,6 +226,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     return take(arr, np.delete(np.arange(extent), places), axis)
 
 
+@numpy_if_large
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     arr, axis = _along(arr, axis)
     extent, places = arr.shape[axis], _places(obj, "insert")

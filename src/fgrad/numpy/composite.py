@@ -98,7 +98,7 @@ def composite(body: Function) -> Function:
 # From this many elements on, an uncompiled call costs what its passes over the data cost.
 LARGE = 4096
 _KNOWN = (Array, np.ndarray)
-_PLAIN = _HASHABLE | {*_KNOWN, list, tuple, np.float64, np.float32, np.int64}
+_PLAIN = _HASHABLE | {*_KNOWN, list, tuple, slice, np.float64, np.float32, np.int64}
 
 
 def numpy_if_large(function: Function, original: Function | None = None) -> Function:

@@ -45,8 +45,8 @@ def _transform(a: Array, kind: str, length: int | None, axis: int, norm: str | N
         raise located(ValueError, f"{kind} needs at least one data point, not {length}.")
     if kind == "rfft" and a.dtype.kind == "c":
         raise located(TypeError, "a transform of real data got complex data.", "Use fft instead.")
-    x = convert(a, np.promote_types(a.dtype, np.float32 if kind == "rfft" else np.complex64))
-    x = _resized(x, axis, length // 2 + 1 if kind == "irfft" else length)
+    x = _resized(a, axis, length // 2 + 1 if kind == "irfft" else length)
+    x = convert(x, np.promote_types(a.dtype, np.float32 if kind == "rfft" else np.complex64))
     result = fourier.fft(x, kind=kind, axis=axis, length=length, norm=norm)
     return convert(result, a.dtype) if kind == "irfft" and a.dtype == np.float16 else result
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fgrad.core.array import Array, Tracer
-from fgrad.core.conversion import as_array, borrow, filled
+from fgrad.core.conversion import as_array, borrow
 from fgrad.core.errors import located
 from fgrad.core.operation import apply, holds_tracer
 from fgrad.core.types import BOOL, INT64, Shape
 from fgrad.numpy import introspection
-from fgrad.numpy.arguments import cast, operand, require
+from fgrad.numpy.arguments import cast, inexact, operand, require
 from fgrad.primitives import shapes
 from fgrad.primitives.elementwise import BY_UFUNC, convert, select, where
 from fgrad.primitives.indexing import SCATTER_UFUNCS, gather, scatter
@@ -284,10 +284,10 @@ class At:
         return self._update(values, "multiply")
 
     def divide(self, values: Any) -> Any:
-        return self.array / At(filled(self.array.type, 1), self.key).multiply(values)
+        return At(inexact(self.array), self.key)._update(values, "divide")
 
     def power(self, values: Any) -> Any:
-        return self.array ** At(filled(self.array.type, 1), self.key).multiply(values)
+        return self._update(values, "power")
 
     def min(self, values: Any) -> Any:
         return self._update(values, "minimum")

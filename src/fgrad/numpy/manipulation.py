@@ -22,6 +22,7 @@ from fgrad.numpy.arguments import (
 from fgrad.numpy.composite import LARGE, Arrays, Function, WeakArrays, composite
 from fgrad.primitives import shapes
 from fgrad.primitives.elementwise import broadcast_shapes, where
+from fgrad.primitives.indexing import scatter
 
 
 @operation(1)
@@ -258,11 +259,8 @@ def diag(v: Array, k: int = 0) -> Any:
         return diagonal(v, k)
     require(v.ndim == 1, f"diag needs a 1-d or 2-d array, not {v.type}.")
     side = len(v) + abs(k)
-    zeros, start = filled(v.type.with_shape((side * side,)), 0), k if k >= 0 else -k * side
-    flat = (
-        shapes.update_slice_p(zeros, v, start, steps=(side + 1,), mode="set") if len(v) else zeros
-    )
-    return shapes.reshape(flat, (side, side))
+    zeros, places = filled(v.type.with_shape((side, side)), 0), np.arange(len(v), dtype=np.int64)
+    return scatter(zeros, v, places - min(k, 0), places + max(k, 0), mode="set")
 
 
 @composite

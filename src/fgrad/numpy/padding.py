@@ -76,6 +76,13 @@ def _margin(x: Array, axis: int, width: int, mode: str, option: Any) -> Any:
     return shapes.broadcast(edge, shape)
 
 
+def _source(x: Array, axis: int, width: int, mode: str, option: Any, at_end: bool) -> Array:
+    """The part of `x` that a margin is made from. Its gradient then touches no more than that."""
+    extent = x.shape[axis]
+    length = min(extent, max(option, 1) if mode in _STATISTICS else width + 1)
+    return slice_axis(x, axis, extent - length if at_end != (mode == "wrap") else 0, length)
+
+
 @composite
 def _pad(
     array: Array,
@@ -99,10 +106,13 @@ def _pad(
             [(0, 0)] * array.ndim if values is None else shapes.broadcast(values, (array.ndim, 2))
         )
     for axis, ((before, after), (first, last)) in enumerate(zip(widths, options)):
-        parts = [array, _margin(array, axis, after, mode, last)] if after else [array]
+        parts = [array]
         if before:
-            parts.insert(
-                0, flip_axis(_margin(flip_axis(array, axis), axis, before, mode, first), axis)
+            start = flip_axis(_source(array, axis, before, mode, first, False), axis)
+            parts.insert(0, flip_axis(_margin(start, axis, before, mode, first), axis))
+        if after:
+            parts.append(
+                _margin(_source(array, axis, after, mode, last, True), axis, after, mode, last)
             )
         array = shapes.concatenate(parts, axis)
     return array

@@ -13,7 +13,14 @@ from fgrad.numpy.arguments import cast, inexact, operand, require, value_for_sha
 from fgrad.numpy.composite import Function, Weak, composite
 from fgrad.numpy.ufuncs import absolute, composed_ufunc, isfinite, isnan, ufunc
 from fgrad.primitives import arithmetic, numerics
-from fgrad.primitives.elementwise import convert, make_complex, select, stop_gradient_p, where
+from fgrad.primitives.elementwise import (
+    bitcast,
+    convert,
+    make_complex,
+    select,
+    stop_gradient_p,
+    where,
+)
 from fgrad.transforms.custom import custom_jvp
 
 gcd, lcm, spacing, bitwise_count = map(ufunc, (np.gcd, np.lcm, np.spacing, np.bitwise_count))
@@ -50,8 +57,18 @@ def _modf(x: Array) -> tuple[Any, Any]:
 
 
 def _frexp(x: Array) -> tuple[Any, Any]:
-    exponent = numerics.binary_exponent(x)
-    return numerics.ldexp(x, -exponent), exponent
+    """From the bits, and by exact products with powers of two, so that it compiles inline."""
+    info, whole = np.finfo(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
+    bias, size = info.maxexp - 1, abs(stop_gradient_p(x))
+    is_subnormal = size < float(info.tiny)
+    normal = size * select(is_subnormal, 2.0**info.nmant, x.dtype.type(1))
+    exponent = (bitcast(normal, to=whole) >> info.nmant) - (bias - 1)
+    exponent = select(is_subnormal, exponent - info.nmant, exponent)
+    exponent = select((size > 0) & (size < math.inf), exponent, 0)
+    half = exponent >> 1  # One power of two could itself be out of range.
+    for part in (half, exponent - half):
+        x = x * bitcast((bias - part) << info.nmant, to=x.dtype)
+    return x, convert(exponent, np.intc)
 
 
 logaddexp2 = ufunc(np.logaddexp2, _logaddexp2)
@@ -85,9 +102,15 @@ def fix(x: Array, out: None = None) -> Any:
 
 
 @composite
-def angle(z: Array, deg: bool = False) -> Any:
-    turned = ufuncs.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
+def _angle(imaginary: Weak, real: Array, deg: bool) -> Any:
+    turned = ufuncs.arctan2(imaginary, real)
     return turned * (180 / math.pi) if deg else turned
+
+
+def angle(z: Any, deg: bool = False) -> Any:
+    # The parts are taken first: only an operation on real arrays runs as one native kernel.
+    z = operand(z)
+    return _angle(z.imag, z.real, deg) if z.dtype.kind == "c" else _angle(0, z, deg)
 
 
 @custom_jvp

@@ -19,20 +19,38 @@ from fgrad.numpy.manipulation import atleast_1d, concatenate, flip, stack
 from fgrad.numpy.ufuncs import sqrt
 from fgrad.primitives import shapes
 from fgrad.primitives.elementwise import broadcast_shapes, convert
+from fgrad.primitives.expansions import along_new_axis
+from fgrad.transforms.custom import custom_jvp
 from fgrad.transforms.loops import scan
 
 # Longer polynomials are evaluated in a loop, so that their programs stay short.
 _LONGEST_UNROLLED = 32
 
 
+def _horner(p: Array, x: Array) -> Any:
+    first = shapes.broadcast(p[0], x.shape)
+    return scan(lambda total, coefficient: (total * x + coefficient, None), first, p[1:])[0]
+
+
+def _horner_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    (p, x), (dp, dx) = primals, tangents
+    powers = along_new_axis(np.arange(len(p) - 1, 0, -1, dtype=p.dtype), p[0])
+    return _horner_loop(p, x), _horner(dp, x) + dx * polyval(p[:-1] * powers, x)
+
+
+# The rule evaluates two polynomials, where the loop's own would keep the total of every step.
+_horner_loop = custom_jvp(_horner)
+_horner_loop.defjvp(_horner_jvp)
+
+
 @composite
 def polyval(p: Array, x: Array) -> Any:
     if not len(p):
         return filled(x.type, 0)
-    dtype = np.result_type(p.dtype, x.dtype)
-    total = shapes.broadcast(convert(p[0], dtype), broadcast_shapes(p.shape[1:], x.shape))
+    dtype, shape = np.result_type(p.dtype, x.dtype), broadcast_shapes(p.shape[1:], x.shape)
     if len(p) > _LONGEST_UNROLLED:
-        return scan(lambda total, coefficient: (total * x + coefficient, None), total, p[1:])[0]
+        return _horner_loop(convert(p, dtype), shapes.broadcast(convert(x, dtype), shape))
+    total = shapes.broadcast(convert(p[0], dtype), shape)
     for coefficient in p[1:]:
         total = total * x + coefficient
     return total

@@ -110,6 +110,8 @@ def compress(
 
 
 def extract(condition: Any, arr: Any, *, size: int | None = None, fill_value: Any = 0) -> Any:
+    if size is None:  # Unless a mask has long runs, its positions are quicker to use than it is.
+        return take(arr, flatnonzero(value_for_shape(condition, "extract")))
     return compress(ravel(condition), arr, size=size, fill_value=fill_value)
 
 

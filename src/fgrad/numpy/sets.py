@@ -139,7 +139,8 @@ def setdiff1d(
     fill_value: Any = None,
 ) -> Any:
     items = ravel(ar1) if assume_unique else sort(ar1, None)
-    absent = isin(items, ar2, invert=True)
+    sought, others = promoted(items, sort(ar2, None))
+    absent = ~_is_at(others, searchsorted(others, sought), sought)
     mask = absent if assume_unique else absent & _starts_of_runs(items, True)
     return _kept(mask, items, size, fill_value)
 
@@ -164,6 +165,7 @@ def intersect1d(
     return common, *(_kept(mask, source, size, None) for source in sources)
 
 
+@composite
 def _is_at(ordered: Array, places: Array, items: Array) -> Any:
     return (places < len(ordered)) & (pad(ordered, [(0, 1)])[places] == items)
 

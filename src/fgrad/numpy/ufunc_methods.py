@@ -72,6 +72,8 @@ def _running_in_pairs(combine: Function, rows: Array) -> Any:
 def _in_turn(combine: Function, rows: Array) -> Any:
     if len(rows) < 2:
         return rows
+    if combine is ufuncs.subtract:  # Adding the negatives gives the same bits.
+        return cumsum_p(concatenate([rows[:1], -rows[1:]]), axis=0)
     step = lambda total, row: (convert(combine(total, row), rows.dtype),) * 2
     return concatenate([rows[:1], scan(step, rows[0], rows[1:])[1]])
 

@@ -191,6 +191,14 @@ def _over(x: Array, length: Array) -> Any:
     return x / select(length == 0, math.inf, length)
 
 
+def _length_slope(dsquare: Array, out: Array, _: Array) -> Any:
+    zero, one = out == 0, out.dtype.type(1)
+    return dsquare * (0.5 / ((out + select(zero, one, 0)) * select(zero, math.inf, one)))
+
+
+# The same square root, of a sum of squares. At zero its slope is 0, which is right for its square.
+# Its curvature there is NaN, because 0 would give that square a Hessian of 0.
+length_root = elementwise("sqrt", np.sqrt, _length_slope)
 hypot: Any = elementwise(
     "hypot",
     np.hypot,

@@ -16,6 +16,7 @@ from fgrad.core.conversion import as_array, filled
 from fgrad.core.errors import located
 from fgrad.core.primitive import Linear, Primitive
 from fgrad.core.types import INT64, ArrayType, Shape, array_type
+from fgrad.primitives.arithmetic import log, power
 from fgrad.primitives.elementwise import accumulate, convert, select
 from fgrad.primitives.shapes import (
     all_mapped,
@@ -29,6 +30,8 @@ from fgrad.primitives.shapes import (
 SCATTER_UFUNCS = {
     "add": np.add,
     "multiply": np.multiply,
+    "divide": np.divide,
+    "power": np.power,
     "minimum": np.minimum,
     "maximum": np.maximum,
 }
@@ -95,6 +98,12 @@ def _scatter_jvp(
         return scatter(dx, dupdates, *indices, mode=mode)
     if mode == "multiply":
         return _scatter_product_jvp(dx, dupdates, x, updates, indices)
+    if mode == "divide":
+        shrinking = scatter(filled(x.type, 0), dupdates / updates, *indices, mode="add")
+        share = dx * scatter(filled(x.type, 1), updates, *indices, mode="divide")
+        return share if tangents[1] is None else accumulate(share, shrinking * -out)
+    if mode == "power":
+        return _scatter_power_jvp(dx, tangents[1], out, x, updates, indices)
     # The values that tie for an extremum share its slope evenly.
     kept, won = x == out, updates == gather(out, *indices)
     ties = scatter(convert(kept, x.dtype), convert(won, x.dtype), *indices, mode="add")
@@ -120,6 +129,29 @@ def _scatter_product_jvp(
     drest = scatter(zeros, relative, *indices, mode="add") * (x * rest * apart)
     dapart = scatter(zeros, select(is_apart, dupdates, 0), *indices, mode="add") * (x * rest)
     return accumulate(accumulate(dx * (rest * apart), drest), dapart)
+
+
+def _scatter_power_jvp(
+    dx: Array,
+    dupdates: Array | None,
+    out: Array,
+    x: Array,
+    updates: Array,
+    indices: Sequence[Array],
+) -> Any:
+    """Powers of a power are one power, but for a constant factor if they cross a branch cut."""
+    ones, zeros = filled(x.type, 1), filled(x.type, 0)
+    exponent = scatter(ones, updates, *indices, mode="multiply")
+    touched = scatter(zeros, filled(updates.type, 1), *indices, mode="set") != 0
+    single = power(x, exponent)
+    crossed = (abs(out - single) > 1e-3 * abs(out)) | ((single != single) & (out == out))
+    lowered = power(select(crossed | ~touched | ((x == 0) & (exponent == 0)), 1, x), exponent - 1)
+    share = dx * (exponent * select(crossed, out / select(crossed, x, 1), lowered))
+    if dupdates is None:
+        return share
+    slope = select(crossed, np.nan, out * log(select(touched & (x != 0), x, 1)))
+    dexponent = _scatter_product_jvp(zeros, dupdates, ones, updates, indices)
+    return accumulate(share, dexponent * select(touched, slope, 0))
 
 
 def _update_order(updates: Array, indices: Sequence[Array]) -> Array:
@@ -170,6 +202,13 @@ def take_along_axis(x: Array, index: Array, axis: int) -> Array:
     indices = [index if other == axis else positions(index.shape, other) for other in range(x.ndim)]
     taken: Array = gather(x, *indices)
     return taken
+
+
+def inverse_order(order: Array) -> Array:
+    """The permutations that undo those along the last axis."""
+    *lines, places = (positions(order.shape, axis) for axis in range(order.ndim))
+    inverse: Array = scatter(filled(order.type, 0), places, *lines, order, mode="set")
+    return inverse
 
 
 # ---- sliding windows over the trailing axes, from which convolution and pooling are composed

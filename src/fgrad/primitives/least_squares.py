@@ -23,13 +23,23 @@ from fgrad.primitives.shapes import reduce_sum
 from fgrad.primitives.spectra import singular_vector_tangents, svd, svd_types
 
 
-def _factor_types(a: ArrayType, cutoff: ArrayType, most: ArrayType) -> list[ArrayType]:
+def _factor_types(
+    a: ArrayType, cutoff: ArrayType, most: ArrayType, hermitian: bool
+) -> list[ArrayType]:
     s, u, vh = svd_types(a, full=False, vectors=True)
     return [a.with_shape((*s.shape, s.shape[-1])), s, u, vh]
 
 
-def _factors(a: Any, cutoff: Any, most: Any) -> list[Any]:
-    u, s, vh = np.linalg.svd(a, full_matrices=False)
+def _hermitian_svd(a: Any) -> tuple[Any, Any, Any]:
+    """With whole bases, even for eigenvalues of zero."""
+    w, v = np.linalg.eigh(a)
+    order = np.argsort(-abs(w))
+    w, v = np.take_along_axis(w, order, -1), np.take_along_axis(v, order[..., None, :], -1)
+    return v, abs(w), np.where(w[..., None, :] < 0, -v, v).conj().mT
+
+
+def _factors(a: Any, cutoff: Any, most: Any, hermitian: bool) -> list[Any]:
+    u, s, vh = _hermitian_svd(a) if hermitian else np.linalg.svd(a, full_matrices=False)
     places = np.arange(s.shape[-1])
     kept = (s > cutoff[..., None] * s[..., :1]) & (places < most[..., None])
     core = np.zeros((*s.shape, len(places)), a.dtype)
@@ -60,19 +70,21 @@ pinv_factors = matrix_primitive(
     "pinv_factors",
     infer=_factor_types,
     numpy=_factors,
-    jvp=lambda tangents, outputs, a, cutoff, most: (
+    jvp=lambda tangents, outputs, a, cutoff, most, hermitian: (
         [None] * 4 if tangents[0] is None else _factor_tangents(tangents[0], a, *outputs)
     ),
     multiple_outputs=True,
 )
 
 
-def truncated(a: Array, cutoff: Array | None = None, most: Array | None = None) -> list[Array]:
+def truncated(
+    a: Array, cutoff: Array | None = None, most: Array | None = None, hermitian: bool = False
+) -> list[Array]:
     """`pinv_factors`, without the limits that are not given."""
     each = svd_types(a.type, full=False, vectors=False)[0].with_shape(a.shape[:-2])
     cutoff = filled(each, 0) if cutoff is None else cutoff
     most = filled(each.with_dtype(INT64), min(a.shape[-2:])) if most is None else most
-    factors: list[Array] = pinv_factors(a, cutoff, most)
+    factors: list[Array] = pinv_factors(a, cutoff, most, hermitian=hermitian)
     return factors
 
 

@@ -236,20 +236,6 @@ solve_triangular: Primitive = matrix_primitive(
 )
 
 
-def _cholesky_jvp(tangents: Sequence[Array], factor: Array, a: Array) -> Array:
-    """With a = L L', dL = L phi(inv(L) da inv(L)'), where phi keeps the lower triangle and halves
-    the diagonal. The tangent is made Hermitian first, so gradients are symmetric, as JAX's are."""
-    half = solve_triangular(factor, hermitian_part(tangents[0]), lower=True)
-    whole = solve_triangular(factor, adjoint(half), lower=True)
-    halved = select(diagonal_offsets(a) == 0, whole * 0.5, whole)
-    return matrix_product(factor, triangle(halved, lower=True))
-
-
-cholesky = matrix_primitive(
-    "cholesky", infer=lambda a: a, numpy=np.linalg.cholesky, jvp=_cholesky_jvp
-)
-
-
 def _slogdet_types(a: ArrayType) -> list[ArrayType]:
     sign = a.with_shape(a.shape[:-2])
     return [sign, sign.with_dtype(real_dtype(a.dtype))]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fgrad.core.types import DType
 from fgrad.primitives.elementwise import elementwise
 
 gcd = elementwise("gcd", np.gcd)
@@ -19,15 +18,6 @@ ldexp: Any = elementwise(
     np.ldexp,
     lambda dx, out, x, exponent: ldexp(dx, exponent),
     transpose=lambda cotangent, x, exponent: [ldexp(cotangent, exponent), None],
-)
-
-
-def _exponent_dtype(_: DType) -> DType:
-    return np.dtype(np.intc)
-
-
-binary_exponent = elementwise(
-    "binary_exponent", lambda x: np.frexp(x)[1], dtype=_exponent_dtype, fresh=True
 )
 
 

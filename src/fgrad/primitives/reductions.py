@@ -9,9 +9,11 @@ from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.core.primitive import Primitive
 from fgrad.core.types import INT64, ArrayType, Shape, array_type
-from fgrad.primitives.elementwise import accumulate, convert, select
+from fgrad.primitives.elementwise import Masked, accumulate, convert, select, unmasked
 from fgrad.primitives.indexing import take_along_axis
+from fgrad.primitives.ordering import stable_order
 from fgrad.primitives.shapes import (
+    all_mapped,
     concatenate,
     expand,
     flip_axis,
@@ -22,11 +24,8 @@ from fgrad.primitives.shapes import (
     reduction_rules,
     reshape,
     slice_axis,
-    transpose,
     without,
 )
-
-_LONG_LINE = 1024
 
 
 def _nonempty_type(name: str, x: ArrayType, axes: Sequence[int]) -> ArrayType:
@@ -52,27 +51,27 @@ max_p = _extremum("max", np.maximum)
 min_p = _extremum("min", np.minimum)
 
 
-def _shift(x: Array, axis: int, distance: int, fill: int) -> Array:
-    """Move elements towards the end of an axis."""
-    widths = [(distance if other == axis else 0, 0) for other in range(x.ndim)]
-    return pad(slice_axis(x, axis, 0, x.shape[axis] - distance), widths, fill)
+def _shift(x: Array, axis: int, fill: int) -> Array:
+    """Move elements one place towards the end of an axis."""
+    widths = [(int(other == axis), 0) for other in range(x.ndim)]
+    return pad(slice_axis(x, axis, 0, x.shape[axis] - 1), widths, fill) if x.size else x
 
 
 def _prod_jvp(tangents: Sequence[Array], out: Array, x: Array, axes: Shape) -> Array | None:
     """The product rule on a tree of pairs. It never divides, so zeros are right at any order."""
     if x.size == 0:
         return None
-    order = (*axes, *without(range(x.ndim), axes))
-    x, dx = (
-        reshape(transpose(y, order), (x.size // out.size, *out.shape)) for y in (x, tangents[0])
-    )
-    while x.shape[0] > 1:
-        half, odd = divmod(x.shape[0], 2)
-        a, da, b, db = (slice_axis(y, 0, start, half) for start in (0, half) for y in (x, dx))
-        x, dx = (
-            concatenate([pairs, slice_axis(y, 0, 2 * half, 1)], 0) if odd else pairs
-            for pairs, y in ((a * b, x), (accumulate(da * b, a * db), dx))
-        )
+    dx = tangents[0]
+    for axis in sorted(axes):
+        while x.shape[axis] > 1:
+            half, odd = divmod(x.shape[axis], 2)
+            a, da, b, db = (
+                slice_axis(y, axis, start, half) for start in (0, half) for y in (x, dx)
+            )
+            x, dx = (
+                concatenate([pairs, slice_axis(y, axis, 2 * half, 1)], axis) if odd else pairs
+                for pairs, y in ((a * b, x), (accumulate(da * b, a * db), dx))
+            )
     return reshape(dx, out.shape)
 
 
@@ -94,22 +93,12 @@ def _position(name: str, function: Any) -> Primitive:
     )
 
 
-def _stable_order(x: Any, axis: int) -> Any:
-    """NumPy's unstable sort of long lines is several times faster, and the same if nothing ties."""
-    if x.dtype.char in "fd" and x.shape[axis] >= _LONG_LINE:
-        order = np.argsort(x, axis)
-        lines = np.moveaxis(np.take_along_axis(x, order, axis), axis, 0)
-        if (lines[:-1] < lines[1:]).all():
-            return order
-    return np.argsort(x, axis, kind="stable")
-
-
 argmax_p = _position("argmax", np.argmax)
 argmin_p = _position("argmin", np.argmin)
 argsort_p = _along_axis(
     "argsort",
     infer=lambda x, axis: array_type(x.shape, INT64),
-    numpy=lambda x, axis: _stable_order(x, axis).astype(INT64, copy=False),
+    numpy=stable_order,
 )
 sort_p = _along_axis(
     "sort",
@@ -137,13 +126,54 @@ cumsum_p: Primitive = linear(
 )
 
 
-def _cumprod_jvp(tangents: Sequence[Array], out: Array, x: Array, axis: int) -> Array:
-    """The product rule over spans that double in length. Like `_prod_jvp`, it never divides."""
-    dx, span = tangents[0], 1
-    while span < x.shape[axis]:
-        before, dbefore = _shift(x, axis, span, 1), _shift(dx, axis, span, 0)
-        x, dx, span = x * before, accumulate(dx * before, x * dbefore), 2 * span
-    return dx
+def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
+    """Over spans that double in length, so that NumPy is called only a few times."""
+    scales, totals = (np.array(np.moveaxis(x, axis, 0)) for x in (factors, terms))
+    span = 1
+    while span < len(totals):
+        totals[span:] += scales[span:] * totals[:-span]
+        scales[2 * span :] *= scales[span:-span]
+        span *= 2
+    return np.moveaxis(totals, 0, axis)
+
+
+def _recurrence_jvp(
+    tangents: Sequence[Any], out: Array, factors: Array, _: Array, axis: int
+) -> Any:
+    dfactors, dterms = tangents
+    if dfactors is not None:
+        carried = dfactors * _shift(out, axis, 0)
+        dterms = carried if dterms is None else accumulate(dterms, carried)
+    return recurrence_p(factors, dterms, axis=axis)
+
+
+def _recurrence_transpose(cotangent: Any, factors: Array, _: Any, axis: int) -> list[Any]:
+    def backwards(factors: Array) -> Array:
+        later = _shift(flip_axis(factors, axis), axis, 1)
+        return flip_axis(recurrence_p(later, flip_axis(unmasked(cotangent), axis), axis=axis), axis)
+
+    if not isinstance(cotangent, Masked):
+        return [None, backwards(factors)]
+    reached = flip_axis(cumsum_p(flip_axis(cotangent.mask, axis), axis=axis), axis)
+    return [None, Masked(backwards(select(reached, factors, 0)), reached, applied=True)]
+
+
+# `(factors, terms)`: out[0] = terms[0], and out[i] = factors[i] * out[i - 1] + terms[i].
+recurrence_p: Primitive = Primitive(
+    "recurrence",
+    infer=lambda factors, terms, axis: terms,
+    numpy=_recurrence,
+    jvp=_recurrence_jvp,
+    transpose=_recurrence_transpose,
+    batch=lambda mapped, *xs, axis: recurrence_p(*all_mapped(mapped, xs), axis=axis + 1),
+    masks="own",
+    fresh=True,
+)
+
+
+def _cumprod_jvp(tangents: Sequence[Array], out: Array, x: Array, axis: int) -> Any:
+    """The product rule, one factor after another. Like `_prod_jvp`, it never divides."""
+    return recurrence_p(x, tangents[0] * _shift(out, axis, 1), axis=axis)
 
 
 def _running_extremum_jvp(tangents: Sequence[Array], out: Array, x: Array, axis: int) -> Array:

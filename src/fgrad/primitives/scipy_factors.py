@@ -10,7 +10,7 @@ import scipy  # It imports scipy.linalg when that is first used, which takes a w
 from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.core.primitive import Primitive
-from fgrad.core.types import INT64
+from fgrad.core.types import INT64, ArrayType
 from fgrad.primitives.contraction import matrix_product
 from fgrad.primitives.elementwise import accumulate
 from fgrad.primitives.indexing import gather
@@ -24,7 +24,13 @@ from fgrad.primitives.linalg import (
 )
 from fgrad.primitives.shapes import concatenate, pad, positions, slice_axis
 from fgrad.primitives.spectra import leading_columns
-from fgrad.primitives.triangular_factors import leading_rows, lu_tangents, unit_lower
+from fgrad.primitives.triangular_factors import (
+    completed_qr_tangents,
+    leading_rows,
+    lu_tangents,
+    qr_types,
+    unit_lower,
+)
 
 
 def _lapack(*arguments: Any) -> Any:
@@ -34,15 +40,19 @@ def _lapack(*arguments: Any) -> Any:
 # ---- LU
 
 
+def _swapped(pivots: Any, rows: int) -> list[int]:
+    order = list(range(rows))
+    for row, pivot in enumerate(pivots.tolist()):
+        order[row], order[pivot] = order[pivot], order[row]
+    return order
+
+
 def _row_order(pivots: Any, rows: int) -> Any:
     orders = np.empty((*pivots.shape[:-1], rows), INT64)
     if pivots.size and not 0 <= pivots.min() <= pivots.max() < rows:
         raise located(IndexError, f"a pivot is out of bounds for a matrix of {rows} rows.")
     for index in np.ndindex(pivots.shape[:-1]):
-        order = list(range(rows))
-        for row, pivot in enumerate(pivots[index].tolist()):
-            order[row], order[pivot] = order[pivot], order[row]
-        orders[index] = order
+        orders[index] = _swapped(pivots[index], rows)
     return orders
 
 
@@ -64,28 +74,55 @@ def unpacked_lu(packed: Array) -> tuple[Array, Array]:
     return unit_lower(leading_columns(packed, count)), triangle(leading_rows(packed, count), False)
 
 
-def _lu_jvp(tangents: Sequence[Array], outputs: Sequence[Array], a: Array) -> list[Any]:
-    da = take_rows(tangents[0], row_order(outputs[1], rows=a.shape[-2]))
-    parts = lu_tangents(*unpacked_lu(outputs[0]), da)
-    padded = [pad(x, [(0, n - m) for n, m in zip(a.shape, x.shape)]) for x in parts]
-    return [accumulate(*padded), None]
+def _lu_types(a: ArrayType, ordered: bool) -> list[ArrayType]:
+    pivots = a.with_shape((*a.shape[:-2], min(a.shape[-2:]))).with_dtype(np.int32)
+    return [a, pivots, *[a.with_shape(a.shape[:-1]).with_dtype(INT64)] * ordered]
 
 
-# Both factors in one matrix, and the pivots, as from `scipy.linalg.lu_factor`.
-lu = one_at_a_time(
-    "lu",
-    lambda a: [a, a.with_shape((*a.shape[:-2], min(a.shape[-2:]))).with_dtype(np.int32)],
-    lambda a: _lapack("getrf", [a])(a)[:2],
-    jvp=_lu_jvp,
-    multiple_outputs=True,
-    may_fail=False,
+def _lu(a: Any, ordered: bool) -> list[Any]:
+    packed, pivots = _lapack("getrf", [a])(a)[:2]
+    return [packed, pivots, _swapped(pivots, len(a))] if ordered else [packed, pivots]
+
+
+def _lu_jvp(operands: Sequence[Array], tangents: Sequence[Array], ordered: bool) -> Any:
+    outputs, shape = lu(*operands, ordered=True), operands[0].shape
+    parts = lu_tangents(*unpacked_lu(outputs[0]), take_rows(tangents[0], outputs[2]))
+    padded = [pad(x, [(0, n - m) for n, m in zip(shape, x.shape)]) for x in parts]
+    return outputs[: 2 + ordered], [accumulate(*padded), *[None] * (1 + ordered)]
+
+
+# Both factors in one matrix, and the pivots, as from `scipy.linalg.lu_factor`; if `ordered`, also
+# their `row_order`. The pullback then needs no call into Python, so it can run as native code.
+lu: Primitive = one_at_a_time(
+    "lu", _lu_types, _lu, joint_jvp=_lu_jvp, multiple_outputs=True, may_fail=False
 )
 
-# The order in which a pivoted QR takes the columns.
-column_order = one_at_a_time(
-    "column_order",
-    lambda a: a.with_shape((*a.shape[:-2], a.shape[-1])).with_dtype(INT64),
-    lambda a: scipy.linalg.qr(a, mode="raw", pivoting=True, check_finite=False)[-1],
+
+# ---- QR with pivoting
+
+
+def _pivoted_qr_types(a: ArrayType, mode: str) -> list[ArrayType]:
+    return [*qr_types(a, mode), a.with_shape((*a.shape[:-2], a.shape[-1])).with_dtype(INT64)]
+
+
+def _pivoted_qr(a: Any, mode: str) -> Any:
+    own = {"complete": "full", "reduced": "economic", "r": "raw"}[mode]
+    return scipy.linalg.qr(a, mode=own, pivoting=True, check_finite=False)[mode == "r" :]
+
+
+def _pivoted_qr_jvp(operands: Sequence[Array], tangents: Sequence[Array], mode: str) -> Any:
+    q, r, order = pivoted_qr(*operands, mode="reduced" if mode == "r" else mode)
+    da, first = matrix_transpose(take_rows(matrix_transpose(tangents[0]), order)), int(mode == "r")
+    return [q, r, order][first:], [*completed_qr_tangents(q, r, da), None][first:]
+
+
+# The factors in one of NumPy's modes, and the order of the columns. The matrix is not empty.
+pivoted_qr: Primitive = one_at_a_time(
+    "pivoted_qr",
+    _pivoted_qr_types,
+    _pivoted_qr,
+    joint_jvp=_pivoted_qr_jvp,
+    multiple_outputs=True,
     may_fail=False,
 )
 

@@ -13,7 +13,7 @@ from fgrad.core.errors import located
 from fgrad.core.primitive import Primitive, Rule
 from fgrad.core.types import BOOL, INT64, DType
 from fgrad.primitives.elementwise import convert, elementwise, select
-from fgrad.primitives.indexing import take_along_axis
+from fgrad.primitives.indexing import inverse_order, take_along_axis
 from fgrad.primitives.reductions import argsort_p
 from fgrad.primitives.shapes import all_mapped, batch_leading_axes, expand, reduce_sum
 
@@ -59,7 +59,7 @@ def _partition_jvp(operands: Sequence[Array], tangents: Sequence[Array], ranks: 
     each result with its source through their common sorted order."""
     (x,), last = operands, operands[0].ndim - 1
     out = partition_p(x, ranks=ranks)
-    places = argsort_p(argsort_p(out, axis=last), axis=last)
+    places = inverse_order(argsort_p(out, axis=last))
     sources = take_along_axis(argsort_p(x, axis=last), places, last)
     return [out], [take_along_axis(tangents[0], sources, last)]
 

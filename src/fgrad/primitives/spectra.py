@@ -57,14 +57,17 @@ def completed_tangent(basis: Array, dleading: Array) -> Array:
     return concatenate([dleading, -drest], axis)
 
 
-def _negligible(gaps: Array, values: Array) -> Array:
+def tie_width(pair_sizes: Any, largest: Any) -> Any:
     """LAPACK works in double precision, with errors in proportion to the largest value. Then each
     value is rounded to its own precision."""
+    own = pair_sizes * (float(np.finfo(pair_sizes.dtype).eps) / 2)
+    return _TIE_ROUNDINGS * (largest * (math.ulp(1.0) * math.sqrt(pair_sizes.shape[-1])) + own)
+
+
+def _negligible(gaps: Array, values: Array) -> Array:
     sizes = abs(values)
     largest = per_matrix(max_p(sizes, axes=(sizes.ndim - 1,)))
-    own = (as_row(sizes) + as_column(sizes)) * (float(np.finfo(sizes.dtype).eps) / 2)
-    noise = largest * (math.ulp(1.0) * math.sqrt(sizes.shape[-1])) + own
-    tiny: Array = abs(gaps) <= _TIE_ROUNDINGS * noise
+    tiny: Array = abs(gaps) <= tie_width(as_row(sizes) + as_column(sizes), largest)
     return tiny
 
 

@@ -190,6 +190,8 @@ def _scatter(
         return scope[x]
     if not x.type.size or (mode != "set" and not is_native(x.type.dtype)):
         return None
+    if mode in ("divide", "power"):  # Stores combine only in ways that can be regrouped.
+        return None
     buffer = scope.writable(x, out, [updates, *indices])
     index = buffer.place(_positions(scope, x, indices, updates), x.type.shape)
     _keep_rows_whole(buffer)
@@ -301,7 +303,8 @@ def _position_of(combine: str, scope: Scope, out: Var, x: Atom, axis: int) -> Ex
     )
 
 
-def _running(combine: str, scope: Scope, out: Var, x: Atom, axis: int) -> Expression | None:
+def _in_turn(scope: Scope, out: Var, x: Atom, axis: int, step: Any) -> Expression | None:
+    """Along an axis, the first element of `x`, and then `step` of the result before."""
     if not is_native(x.type.dtype):
         return None
     buffer, shape, axes = scope.new_buffer(out), x.type.shape, _axes(x)
@@ -309,10 +312,22 @@ def _running(combine: str, scope: Scope, out: Var, x: Atom, axis: int) -> Expres
         clamp(shifted(each, -1), 0, shape[axis] - 1) if place == axis else each
         for place, each in enumerate(axes)
     ]
-    total = compute(combine, buffer.dtype, load(buffer, buffer.place(before, shape)), scope[x])
+    total = step(load(buffer, buffer.place(before, shape)))
     value = select(below(axes[axis], 1), scope[x], total)
     scope.run(shape, [Store(buffer, buffer.place(axes, shape), value)], ordered=frozenset([axis]))
     return whole(buffer, shape)
+
+
+def _running(combine: str, scope: Scope, out: Var, x: Atom, axis: int) -> Expression | None:
+    return _in_turn(scope, out, x, axis, lambda last: compute(combine, last.dtype, last, scope[x]))
+
+
+def _recurrence(scope: Scope, out: Var, factors: Atom, terms: Atom, axis: int) -> Expression | None:
+    def step(last: Expression) -> Expression:
+        carried = compute("multiply", last.dtype, scope[factors], last)
+        return compute("add", last.dtype, carried, scope[terms])
+
+    return _in_turn(scope, out, terms, axis, step)
 
 
 def _contract(scope: Scope, out: Var, x: Atom, y: Atom, /, **labels: Labels) -> Expression | None:
@@ -385,6 +400,7 @@ RULES: dict[str, Lowering] = {
     "windows": _windows,
     "overlap_add": _overlap_add,
     "contract": _contract,
+    "recurrence": _recurrence,
     "searchsorted": _searchsorted,
     "argmax": partial(_position_of, "maximum"),
     "argmin": partial(_position_of, "minimum"),

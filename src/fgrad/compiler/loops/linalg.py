@@ -196,14 +196,16 @@ def _slogdet(scope: Scope, sign: Var, logarithm: Var, a: Atom) -> Any:
     if work is None:
         return None
     pivot = work.read([*axes_of(shape), axes_of(shape)[-1]])
-    signs, logs = (
-        compute("sign", dtype, pivot),
-        compute("log", dtype, compute("absolute", dtype, pivot)),
-    )
+    # As in NumPy, a NaN pivot has a sign of 1, and a zero pivot decides the logarithm alone.
+    zero, one = constant(0, dtype), constant(1, dtype)
+    signs = select(compute("equal", BOOL, pivot, pivot), compute("sign", dtype, pivot), one)
+    logs = compute("log", dtype, compute("absolute", dtype, pivot))
     last = [len(shape) - 1]
     total = reduction(scope, Var(sign.type), signs, shape, last, "multiply")
-    scope.define(logarithm, reduction(scope, logarithm, logs, shape, last, "add"))
-    return compute("add", dtype, total, constant(0, dtype))  # Not -0.0.
+    summed = reduction(scope, Var(logarithm.type), logs, shape, last, "add")
+    is_singular = compute("equal", BOOL, total, zero)
+    scope.define(logarithm, select(is_singular, constant(-math.inf, dtype), summed))
+    return compute("add", dtype, total, zero)  # Not -0.0.
 
 
 RULES: dict[str, Lowering] = {

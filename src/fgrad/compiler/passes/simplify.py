@@ -70,7 +70,7 @@ class _Sweep:
     def add(self, equation: Equation) -> Sequence[Atom]:
         primitive, inputs, params = equation.primitive, equation.inputs, equation.params
         if primitive.is_identity:
-            return inputs[:1]
+            return inputs[: len(equation.outputs)]
         if primitive in (custom_p, rederived_p):
             return self.inline(params["body"], inputs, equation.source)
         if primitive is transposed_p:

@@ -11,6 +11,7 @@ from fgrad.primitives.elementwise import select
 from fgrad.primitives.indexing import take_along_axis
 from fgrad.primitives.reductions import argsort_p
 from fgrad.primitives.shapes import broadcast, flip_axis
+from fgrad.primitives.ties import watched
 
 
 class EigResult(NamedTuple):
@@ -42,7 +43,8 @@ def _hermitian_input(name: str, a: Array, symmetrize: bool) -> Array:
 @operation(1)
 def _cholesky(a: Array, upper: bool, symmetrize: bool) -> Any:
     a = _hermitian_input("cholesky", a, symmetrize)
-    return linalg.adjoint(linalg.cholesky(linalg.adjoint(a))) if upper else linalg.cholesky(a)
+    factor = triangular_factors.cholesky(linalg.adjoint(a) if upper else a)
+    return linalg.adjoint(factor) if upper else factor
 
 
 def cholesky(a: Any, /, *, upper: bool = False, symmetrize_input: bool = False) -> Any:
@@ -68,7 +70,7 @@ def _eigh(a: Array, triangle: str, vectors: bool, symmetrize: bool) -> Any:
     lower = one_of("UPLO", triangle.upper(), "L", "U") == "L"
     a = _hermitian_input("eigh" if vectors else "eigvalsh", a, symmetrize)
     outputs = spectra.eigh(a, lower=lower, vectors=vectors)
-    return EighResult(*outputs) if vectors else outputs[0]
+    return EighResult(*watched(*outputs, a)) if vectors else outputs[0]
 
 
 def eigh(a: Any, UPLO: str = "L", *, symmetrize_input: bool = False) -> Any:
@@ -98,6 +100,7 @@ def eigvals(a: Any) -> Any:
 
 def _hermitian_svd(a: Array, vectors: bool) -> Any:
     w, *rest = spectra.eigh(a, lower=True, vectors=vectors)
+    w, *rest = watched(w, *rest, a) if vectors else [w]
     axis = w.ndim - 1
     order = flip_axis(argsort_p(abs(w), axis=axis), axis)
     w = take_along_axis(w, order, axis)
@@ -116,7 +119,8 @@ def _svd(a: Array, full: bool, vectors: bool, hermitian: bool) -> Any:
     if not vectors:
         return spectra.singular_values(a)
     s, u, vh = spectra.svd(a, full=full, vectors=True)
-    return SVDResult(u, s, vh)
+    s, u, v = watched(s, u, linalg.adjoint(vh), a)
+    return SVDResult(u, s, linalg.adjoint(v))
 
 
 def svd(

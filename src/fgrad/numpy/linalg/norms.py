@@ -1,4 +1,4 @@
-"""Norms, condition numbers and ranks. Where a norm is zero, so are its derivatives."""
+"""Norms, condition numbers and ranks. Where a norm is zero, so is its slope."""
 
 import math
 from collections.abc import Callable
@@ -16,9 +16,16 @@ from fgrad.numpy.linalg.decompositions import svd
 from fgrad.numpy.linalg.operands import matrices
 from fgrad.numpy.linalg.systems import rank_cutoff
 from fgrad.primitives import linalg
-from fgrad.primitives.arithmetic import sqrt
+from fgrad.primitives.arithmetic import length_root
 from fgrad.primitives.contraction import contract
-from fgrad.primitives.elementwise import conjugate, convert, imag, real, select, where
+from fgrad.primitives.elementwise import (
+    conjugate,
+    convert,
+    imag,
+    real,
+    select,
+    where,
+)
 from fgrad.primitives.reductions import max_p, min_p
 from fgrad.primitives.shapes import reduce_sum, reshape, transpose, without
 from fgrad.primitives.spectra import singular_values
@@ -43,15 +50,15 @@ def _extremum(x: Array, axes: Shape, largest: bool) -> Array:
     return found
 
 
-def _length(x: Array, axes: Shape) -> Array:
+def _length(x: Array, axes: Shape) -> Any:
     if len(axes) == x.ndim and x.size >= _PRODUCT_SIZE:
         total = contract(conjugate(x), x, range(x.ndim), range(x.ndim), ())
-        return _flat_at_zero(sqrt, real(total) if x.dtype.kind == "c" else total)
+        return length_root(real(total) if x.dtype.kind == "c" else total)
     squares = real(x) ** 2 + imag(x) ** 2 if x.dtype.kind == "c" else x**2
-    return _flat_at_zero(sqrt, reduce_sum(squares, axes))
+    return length_root(reduce_sum(squares, axes))
 
 
-def _of_vectors(x: Array, order: Any, axes: Shape) -> Array:
+def _of_vectors(x: Array, order: Any, axes: Shape) -> Any:
     if isinstance(order, str):
         raise located(ValueError, f"{order!r} is not an order of a vector norm.")
     if order in (None, 2):
@@ -69,7 +76,7 @@ def _of_vectors(x: Array, order: Any, axes: Shape) -> Array:
     return _flat_at_zero(lambda y: y ** (1 / order), total, 0 if order > 0 else math.inf)
 
 
-def _of_matrices(x: Array, order: Any, axes: Shape) -> Array:
+def _of_matrices(x: Array, order: Any, axes: Shape) -> Any:
     one_of("the order of a matrix norm", order, *_MATRIX_ORDERS)
     if order in (None, "fro", "f"):
         return _length(x, axes)

@@ -102,8 +102,9 @@ def rank_cutoff(a: Array) -> float:
     return max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
 
 
-def pinv_factors(a: Array, cutoff: Any) -> list[Array]:
-    return least_squares.truncated(a, broadcast(convert(cutoff, real_dtype(a.dtype)), a.shape[:-2]))
+def pinv_factors(a: Array, cutoff: Any, hermitian: bool = False) -> list[Array]:
+    cutoff = broadcast(convert(cutoff, real_dtype(a.dtype)), a.shape[:-2])
+    return least_squares.truncated(a, cutoff, hermitian=hermitian)
 
 
 def pinv_from_factors(core: Array, _: Array, u: Array, vh: Array) -> Array:
@@ -116,7 +117,9 @@ def pinv_from_factors(core: Array, _: Array, u: Array, vh: Array) -> Array:
 def _pinv(a: Array, cutoff: Array, scaled: bool, hermitian: bool) -> Array:
     a = matrices("pinv", a, square=hermitian)
     a = from_triangle(a, lower=True) if hermitian else a
-    return pinv_from_factors(*pinv_factors(a, cutoff * rank_cutoff(a) if scaled else cutoff))
+    return pinv_from_factors(
+        *pinv_factors(a, cutoff * rank_cutoff(a) if scaled else cutoff, hermitian)
+    )
 
 
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_GIVEN) -> Any:

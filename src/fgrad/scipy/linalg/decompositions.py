@@ -10,11 +10,11 @@ from fgrad.numpy import linalg as numpy_linalg
 from fgrad.numpy.arguments import one_of, operand, reject, require, value_for_shape
 from fgrad.numpy.linalg.operands import from_triangle, matrices, same_stacks, square_matrices
 from fgrad.numpy.linalg.systems import pinv_factors, rank_cutoff
-from fgrad.primitives import linalg, scipy_factors
+from fgrad.primitives import linalg, scipy_factors, triangular_factors
 from fgrad.primitives.elementwise import convert
+from fgrad.primitives.indexing import inverse_order
 from fgrad.primitives.least_squares import kept_values, truncated
 from fgrad.primitives.linalg import adjoint, matrix_transpose
-from fgrad.primitives.reductions import argsort_p
 from fgrad.primitives.shapes import positions
 from fgrad.primitives.triangular_factors import padded_rows
 from fgrad.scipy.linalg.options import scipy_composite
@@ -37,7 +37,7 @@ def cho_factor(
 
 @scipy_composite
 def lu_factor(a: Array, overwrite_a: bool = False, check_finite: bool = False) -> Any:
-    return tuple(scipy_factors.lu(matrices("lu_factor", a)))
+    return tuple(scipy_factors.lu(matrices("lu_factor", a), ordered=False))
 
 
 @scipy_composite
@@ -48,9 +48,9 @@ def lu(
     check_finite: bool = False,
     p_indices: bool = False,
 ) -> Any:
-    packed, pivots = scipy_factors.lu(matrices("lu", a))
+    packed, _, order = scipy_factors.lu(matrices("lu", a), ordered=True)
     lower, upper = scipy_factors.unpacked_lu(packed)
-    places = argsort_p(scipy_factors.row_order(pivots, rows=a.shape[-2]), axis=a.ndim - 2)
+    places = inverse_order(order if a.size else positions(order.shape, a.ndim - 2))
     if permute_l:
         return scipy_factors.take_rows(lower, places), upper
     if p_indices:
@@ -69,18 +69,15 @@ def qr(
     check_finite: bool = False,
 ) -> Any:
     a, mode = matrices("qr", a), one_of("mode", mode, "full", "economic", "r")
-    order = []
-    if pivoting:
-        columns = (
-            scipy_factors.column_order(a)
-            if a.size
-            else positions(matrix_transpose(a).shape[:-1], a.ndim - 2)
-        )
-        a = matrix_transpose(scipy_factors.take_rows(matrix_transpose(a), columns))
-        order = [convert(columns, np.int32)]
+    mode = {"full": "complete", "economic": "reduced", "r": "r"}[mode]
+    if pivoting and a.size:
+        *factors, order = scipy_factors.pivoted_qr(a, mode=mode)
+    else:
+        factors = triangular_factors.qr(a, mode=mode)
+        order = positions(matrix_transpose(a).shape[:-1], a.ndim - 2)
     if mode == "r":
-        return padded_rows(numpy_linalg.qr(a, "r"), a.shape[-2]), *order
-    return *numpy_linalg.qr(a, "complete" if mode == "full" else "reduced"), *order
+        factors = [padded_rows(factors[0], a.shape[-2])]
+    return (*factors, convert(order, np.int32)) if pivoting else tuple(factors)
 
 
 @scipy_composite
@@ -140,7 +137,7 @@ def _standard_problem(a: Array, b: Array, lower: bool, type: int) -> tuple[Array
     """A Hermitian matrix with the eigenvalues of a generalized problem, and `b`'s lower factor."""
     a, b = same_stacks(from_triangle(a, lower), square_matrices("eigh", b))
     require(a.shape == b.shape, f"eigh: shapes {a.shape} and {b.shape} differ.")
-    factor = linalg.cholesky(b if lower else adjoint(b))
+    factor = triangular_factors.cholesky(b if lower else adjoint(b))
     if type != 1:
         return adjoint(factor) @ a @ factor, factor
     half = solve_triangular(factor, a, lower=True)

@@ -10,6 +10,7 @@ from fgrad.core.conversion import filled
 from fgrad.core.types import INT64
 from fgrad.numpy import linalg as numpy_linalg
 from fgrad.numpy.arguments import one_of, require
+from fgrad.numpy.composite import composite
 from fgrad.numpy.linalg.operands import (
     from_triangle,
     matrices,
@@ -25,8 +26,8 @@ from fgrad.numpy.linalg.systems import (
 )
 from fgrad.primitives import linalg, scipy_factors
 from fgrad.primitives.elementwise import conjugate, convert, select, stop_gradient_p
+from fgrad.primitives.indexing import inverse_order
 from fgrad.primitives.least_squares import kept_values
-from fgrad.primitives.reductions import argsort_p
 from fgrad.primitives.shapes import broadcast, reduce_sum, reshape
 from fgrad.primitives.spectra import singular_values
 from fgrad.scipy.linalg.options import scipy_composite
@@ -68,12 +69,17 @@ def cho_solve(
     return _cho_solve(c_and_lower[0], b, c_and_lower[1], check_finite)
 
 
-@scipy_composite
-def _lu_solve(lu: Array, pivots: Array, b: Array, trans: Any, check_finite: bool) -> Array:
-    lu, trans = square_matrices("lu_solve", lu), _TRANSPOSES[one_of("trans", trans, *_TRANSPOSES)]
+@composite
+def _row_order(lu: Array, pivots: Array) -> Any:
+    lu = square_matrices("lu_solve", lu)
     fits = pivots.shape == lu.shape[:-1] and pivots.dtype.kind in "iu"
     require(fits, f"lu_solve: {pivots.type} are not the pivots of {lu.type}.")
-    order = scipy_factors.row_order(pivots, rows=lu.shape[-1])
+    return scipy_factors.row_order(pivots, rows=lu.shape[-1])
+
+
+@scipy_composite
+def _lu_solve(lu: Array, order: Array, b: Array, trans: Any, check_finite: bool) -> Array:
+    lu, trans = square_matrices("lu_solve", lu), _TRANSPOSES[one_of("trans", trans, *_TRANSPOSES)]
 
     def solver(lu: Array, b: Array) -> Any:
         rows = broadcast(order, lu.shape[:-1])
@@ -81,7 +87,7 @@ def _lu_solve(lu: Array, pivots: Array, b: Array, trans: Any, check_finite: bool
             half = solve_triangular(lu, scipy_factors.take_rows(b, rows), 0, True, True)
             return solve_triangular(lu, half)
         x = solve_triangular(lu, solve_triangular(lu, b, trans), trans, True, True)
-        return scipy_factors.take_rows(x, argsort_p(rows, axis=rows.ndim - 1))
+        return scipy_factors.take_rows(x, inverse_order(rows))
 
     return solve_with("lu_solve", solver, lu, b)
 
@@ -89,7 +95,8 @@ def _lu_solve(lu: Array, pivots: Array, b: Array, trans: Any, check_finite: bool
 def lu_solve(
     lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: bool = False, check_finite: bool = False
 ) -> Any:
-    return _lu_solve(lu_and_piv[0], lu_and_piv[1], b, trans, check_finite)
+    # Apart from the order, the solve runs as native code, and wakes no second pool of BLAS threads.
+    return _lu_solve(lu_and_piv[0], _row_order(*lu_and_piv), b, trans, check_finite)
 
 
 def _bands(a: Array, reach: int) -> Array:
@@ -235,12 +242,12 @@ def lstsq(
     )
 
 
-def _pseudo_inverse(a: Array, atol: Any, rtol: Any, return_rank: bool) -> Any:
+def _pseudo_inverse(a: Array, atol: Any, rtol: Any, return_rank: bool, hermitian: bool) -> Any:
     cutoff = filled(a.type.with_shape(()), rank_cutoff(a)) if rtol is None else rtol
     if atol is not None and a.size:
         largest = singular_values(a)[..., 0]
         cutoff = cutoff + atol / select(largest == 0, 1, largest)
-    factors = pinv_factors(a, cutoff)
+    factors = pinv_factors(a, cutoff, hermitian)
     rank = reduce_sum(convert(kept_values(factors[0]), INT64), [a.ndim - 2])
     return (pinv_from_factors(*factors), rank) if return_rank else pinv_from_factors(*factors)
 
@@ -254,7 +261,7 @@ def pinv(
     return_rank: bool = False,
     check_finite: bool = False,
 ) -> Any:
-    return _pseudo_inverse(matrices("pinv", a), atol, rtol, return_rank)
+    return _pseudo_inverse(matrices("pinv", a), atol, rtol, return_rank, False)
 
 
 @scipy_composite
@@ -267,4 +274,4 @@ def pinvh(
     check_finite: bool = False,
 ) -> Any:
     a = from_triangle(square_matrices("pinvh", a), lower)
-    return _pseudo_inverse(a, atol, rtol, return_rank)
+    return _pseudo_inverse(a, atol, rtol, return_rank, True)
