@@ -2,9 +2,10 @@
 
     python benchmarks/sweep.py [--match REGEX] [--all]
 
-Each row runs on small and on large arrays, in NumPy or SciPy, uncompiled and compiled. On the large
-ones its gradient is timed too. Slow means, on large arrays, over twice the time of NumPy, or a
-gradient (the function and its pullback) over five times the time of the function.
+Each row runs on large arrays, in NumPy or SciPy, uncompiled and compiled, with its gradient. Rows
+that are printed run on small arrays too. Slow means, on large arrays, over twice the time of NumPy,
+or a gradient (the function and its pullback) over five times the time of the function. Rows that
+say why they must be slow are listed apart.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import math
 import re
 import sys
 import time
+import timeit
 import warnings
 from pathlib import Path
 
@@ -27,6 +29,17 @@ MOST_OVER_NUMPY, MOST_FOR_GRADIENT = 2, 5
 SECONDS_PER_TIMING = 0.004
 # Below this, a ratio compares the overheads of calls, not the work on the data.
 LEAST_SECONDS = 20e-6
+# A row's arrays stop growing once NumPy's call takes this long.
+ENOUGH_SECONDS = 0.003
+
+
+def wait_for_idle_threads():
+    """After a call, OpenBLAS's threads spin for a while, and would slow whatever is timed next."""
+    for _ in range(200):
+        before = time.process_time()
+        time.sleep(0.001)
+        if time.process_time() - before < 0.0005:
+            return
 
 
 def seconds(function, *args):
@@ -40,9 +53,14 @@ def seconds(function, *args):
 
     function(*args)
     best = loop(1)
-    if best > 10 * SECONDS_PER_TIMING:
+    if best > 5 * SECONDS_PER_TIMING:
         return best
     return min(best, *(loop(math.ceil(SECONDS_PER_TIMING / 3 / best)) for _ in range(2)))
+
+
+def settled_seconds(function, *args):
+    wait_for_idle_threads()
+    return seconds(function, *args)
 
 
 def draw(row, length):
@@ -50,8 +68,8 @@ def draw(row, length):
     return [data.draw(rng, dict.fromkeys(row.letters, length)) for data in row.data]
 
 
-def large_length(row):
-    """The length for all letters at which the largest argument or result has about `row.large`
+def large_length(row, elements):
+    """The length for all letters at which the largest argument or result has about this many
     elements, going by how each grows when the length doubles."""
 
     def sizes(length):
@@ -59,11 +77,21 @@ def large_length(row):
         return [*map(np.size, arrays), sum(map(np.size, row.run(row.judge, arrays)))]
 
     lengths = [
-        32 * (row.large / after) ** (1 / max(round(math.log2(after / before)), 1))
+        32 * (elements / after) ** (1 / max(round(math.log2(after / before)), 1))
         for before, after in zip(sizes(16), sizes(32))
         if after > before > 0
     ]
     return max(round(min(lengths)), row.shortest + 3)
+
+
+def large_arrays(row):
+    """With `row.large` elements, or with a quarter or a sixteenth of that if those take long."""
+    for fraction in (16, 4):
+        arrays = draw(row, large_length(row, row.large / fraction))
+        call = row.bound(row.judge, arrays)
+        if min(timeit.repeat(call, number=1, repeat=2)) > ENOUGH_SECONDS:
+            return arrays
+    return draw(row, large_length(row, row.large))
 
 
 def gradient_of(function, xs, places):
@@ -87,12 +115,13 @@ def measure(row, arrays, with_gradient):
     given, xs = [arrays[n] for n in places], [fg.numpy.asarray(arrays[n]) for n in places]
     judge, function = (row.partial(each, arrays, places) for each in (row.judge, row.function))
     converted = dict(enumerate(arrays)) | dict(zip(places, xs))
+    timed = settled_seconds if with_gradient else seconds
     times = {
-        "numpy": seconds(row.bound(row.judge, arrays)),
-        "uncompiled": seconds(row.bound(row.function, converted.values())),
+        "numpy": timed(row.bound(row.judge, arrays)),
+        "uncompiled": timed(row.bound(row.function, converted.values())),
     }
     if row.abstract and places:
-        times["compiled"] = seconds(fg.jit(function), *xs)
+        times["compiled"] = timed(fg.jit(function), *xs)
     if not with_gradient:
         return times
     if any(np.may_share_memory(y, x) for y in judge(*given) for x in given):
@@ -101,28 +130,34 @@ def measure(row, arrays, with_gradient):
     inexact = [n for n, x in enumerate(xs) if x.dtype.kind in "fc" and row.derivatives]
     gradient, cotangents = gradient_of(function, xs, inexact)
     if gradient:
-        times["gradient"] = seconds(gradient, xs, cotangents)
+        times["gradient"] = timed(gradient, xs, cotangents)
         if "compiled" in times:
-            times["compiled gradient"] = seconds(fg.jit(gradient), xs, cotangents)
+            times["compiled gradient"] = timed(fg.jit(gradient), xs, cotangents)
     return times
 
 
-def faults(times):
+def faults(row, times):
+    """The ratios that are over a limit, each with the row's reason for that, if it has one."""
     floor = max(times.get("copy", 0), LEAST_SECONDS)
     limits = [
-        ("uncompiled", "numpy", MOST_OVER_NUMPY),
-        ("compiled", "numpy", MOST_OVER_NUMPY),
-        ("gradient", "uncompiled", MOST_FOR_GRADIENT),
-        ("compiled gradient", "compiled", MOST_FOR_GRADIENT),
+        ("uncompiled", "numpy", MOST_OVER_NUMPY, row.slow_value),
+        ("compiled", "numpy", MOST_OVER_NUMPY, row.slow_value),
+        ("gradient", "uncompiled", MOST_FOR_GRADIENT, row.slow_gradient),
+        ("compiled gradient", "compiled", MOST_FOR_GRADIENT, row.slow_gradient),
     ]
-    ratios = [(a, b, times[a] / max(times[b], floor), most) for a, b, most in limits if a in times]
-    return [f"{a} {ratio:.1f}x {b}" for a, b, ratio, most in ratios if ratio > most]
+    return {
+        f"{a} {ratio:.1f}x {b}": reason
+        for a, b, most, reason in limits
+        if a in times and (ratio := times[a] / max(times[b], floor)) > most
+    }
 
 
-def described(row):
-    shown = lambda x: re.sub(r"Data\(shape=('[^']*').*?fixed=\w+\)", r"[\1]", repr(x))
-    arguments = [*map(shown, row.args), *(f"{k}={shown(v)}" for k, v in row.kwargs.items())]
-    return f"{row}({', '.join(arguments)})".replace("['", "[").replace("']", "]")[:64]
+def warm_up():
+    """Start the thread pools, fill the allocators, and let the processor's clock rise."""
+    x, end = np.ones((500, 500)), time.perf_counter() + 1
+    double = fg.jit(lambda x: x + x)
+    while time.perf_counter() < end:
+        double(x), fg.numpy.asarray(x) * 2, x @ x
 
 
 def in_microseconds(times, names):
@@ -138,17 +173,25 @@ def main():
     columns = ["numpy", "uncompiled", "compiled", "gradient", "compiled gradient"]
     print(f"Microseconds. Small: {', '.join(columns[:3])}. Large: {', '.join(columns)}.")
     rows = [row for row in all_rows() if re.search(options.match, str(row))]
-    slow = 0
+    slow, explained = 0, {}
+    warm_up()
     for row in rows:
-        small, large = measure(row, draw(row, row.shortest + 3), False), {}
-        if row.large and row.letters:
-            large = measure(row, draw(row, large_length(row)), True)
-        found = faults(large)
-        slow += bool(found)
-        if options.all or found:
-            line = f"{in_microseconds(small, columns[:3])} | {in_microseconds(large, columns)}"
-            print(f"{described(row):64} {line}  {'; '.join(found)}", flush=True)
-    print(f"\n{slow} of {len(rows)} rows are over a limit.")
+        large = measure(row, large_arrays(row), True) if row.large and row.letters else {}
+        found = faults(row, large)
+        if not (options.all or found):
+            continue
+        small = measure(row, draw(row, row.shortest + 3), False)
+        times = f"{in_microseconds(small, columns[:3])} | {in_microseconds(large, columns)}"
+        line = f"{row.call_text[:64]:64} {times}  {'; '.join(found)}"
+        slow += not all(found.values())
+        if found and all(found.values()):
+            explained.setdefault(" ".join(dict.fromkeys(found.values())), []).append(line)
+        else:
+            print(line, flush=True)
+    for reason, lines in explained.items():
+        print(f"\n{reason}", *lines, sep="\n")
+    count = sum(map(len, explained.values()))
+    print(f"\n{slow} of {len(rows)} rows are over a limit, and {count} more for a stated reason.")
 
 
 if __name__ == "__main__":

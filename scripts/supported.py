@@ -1,16 +1,21 @@
-"""Rewrite the table of supported functions in docs/numpy.md from the package itself."""
+"""Rewrite the generated tables in docs/numpy.md, from the package and from tests/functions."""
 
 import ast
 import inspect
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 
 import fgrad.numpy as fnp
 
-PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
-TABLE = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
+ROOT = Path(__file__).parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+from functions.table import all_rows  # noqa: E402
+
+PAGE = ROOT / "docs" / "numpy.md"
+TABLE = re.compile(r"(?<=<!-- generated -->\n).*?(?=<!-- end -->)", re.DOTALL)
 AREAS = {
     "Making arrays": "creation grids",
     "Shapes and dtypes": "introspection",
@@ -70,8 +75,21 @@ def table():
     return "\n".join([*lines, *(f"| {area} | {names} |" for area, names in rows.items()), ""])
 
 
+def exceptions():
+    reasons = {}
+    for row in all_rows():
+        for what, reason in (("Value", row.slow_value), ("Gradient", row.slow_gradient)):
+            if reason:
+                reasons.setdefault((what, reason), []).append(f"`{row.call_text}`")
+    lines = [f"| {what} | {' '.join(calls)} | {why} |" for (what, why), calls in reasons.items()]
+    return "\n".join(
+        ["| Slow | Calls, with arrays as their shapes | Why |", "|---|---|---|", *lines, ""]
+    )
+
+
 def current_page():
-    return TABLE.sub(lambda _: table(), PAGE.read_text("utf-8"))
+    tables = iter([exceptions(), table()])
+    return TABLE.sub(lambda _: next(tables), PAGE.read_text("utf-8"))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
-from functions.table import area, between, number, real
+from functions.table import READS_LITTLE, area, between, number, real
 
 row = area("fgrad.numpy.fft", "numpy.fft")
 
 
 def transform(name, shape, **options):
     takes_real = name.startswith(("rfft", "ihfft"))
-    return row(name, real(shape) if takes_real else number(shape), **options).but(shortest=1)
+    crops = "n" in options or "s" in options
+    data = real(shape) if takes_real else number(shape)
+    return row(name, data, **options).but(shortest=1, slow_gradient=READS_LITTLE * crops)
 
 
 ROWS = [

@@ -9,7 +9,7 @@ from functions.matrices import (
     matrix,
     singular_triples,
 )
-from functions.table import area, number
+from functions.table import READS_LITTLE, area, number
 
 row = area("fgrad.numpy.linalg", "numpy.linalg")
 
@@ -75,6 +75,6 @@ ROWS = [
     row("matmul", general("b m n"), general("n")),
     row("tensordot", general("a b"), general("b c"), axes=1),
     row("matrix_transpose", number("b m n")),
-    row("diagonal", number("b m n"), offset=1),
-    row("trace", number("b m n"), offset=-1),
+    row("diagonal", number("b m n"), offset=1).but(slow_gradient=READS_LITTLE),
+    row("trace", number("b m n"), offset=-1).but(slow_gradient=READS_LITTLE),
 ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from functions.table import Data, area, between, number, real, rising
+from functions.table import READS_LITTLE, Data, area, between, number, real, rising
 
 row = area("fgrad.numpy", "numpy")
 
@@ -31,7 +31,7 @@ PRODUCTS = [
     row("cross", numbers("3 a"), numbers("3"), axisa=0, axisc=0),
     *(row("cross", numbers("a 2"), numbers(length)) for length in "23"),
     row("einsum", "ij,jk", x, numbers("b c")),
-    row("einsum", "...ii->...i", numbers("a b b")),
+    row("einsum", "...ii->...i", numbers("a b b")).but(slow_gradient=READS_LITTLE),
     row("einsum", "ij,jk,kl,l->i", x, numbers("b c"), numbers("c a"), line, optimize=True),
     row("einsum", "ij,j,i", x, other, line, optimize=["einsum_path", (0, 2), (0, 1)]),
     row("einsum", x, [0, ...], line, [0], [..., 0]),
@@ -51,7 +51,7 @@ CALCULUS = [
     row("unwrap", between(-9, 9, dtypes="dfl")),
     row("unwrap", between(-9, 9, dtypes="dl"), axis=0, period=4),
     row("interp", real("a c", special=True), coordinates, number("b", "dDl", special=True)),
-    row("interp", real("a"), coordinates, real("b"), real("", "d"), 5).but(large=2000),
+    row("interp", real("a"), coordinates, real("b"), real("", "d"), 5),
     row("interp", real("a"), Data("b", rising, "d"), real("b"), period=2.3),
     *(
         row(name, line, other, mode).but(large=5000)

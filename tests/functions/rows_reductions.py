@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from functions.table import INEXACT, Data, area, between, mask, normal, number, real, rising
+from functions.table import (
+    INEXACT,
+    READS_LITTLE,
+    Data,
+    area,
+    between,
+    mask,
+    normal,
+    number,
+    real,
+    rising,
+)
 
 row = area("fgrad.numpy", "numpy")
 
@@ -57,7 +68,7 @@ REDUCTIONS = [
     row("var", wide, 2, correction=1, mean=real("a b 1", "d")),
     row("cumulative_sum", x, axis=1, include_initial=True),
     row("cumulative_prod", between(0.99, 1.01, "a", "dfl"), include_initial=True),
-    row("trace", number("a b c"), 1, 2, 0),
+    row("trace", number("a b c"), 1, 2, 0).but(slow_gradient=READS_LITTLE),
     *(row(f"nan{name}", gaps, 1) for name in "sum prod cumsum cumprod mean var std median".split()),
     *(row(f"nan{name}", odd, 1) for name in "max min argmax argmin".split()),
     row("nanmax", gaps, keepdims=True, initial=0, where=mask("b")),

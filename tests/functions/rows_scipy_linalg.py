@@ -12,7 +12,7 @@ from functions.matrices import (
     matrix,
     singular_triples,
 )
-from functions.table import INEXACT, Data, area, between, normal, number
+from functions.table import INEXACT, READS_LITTLE, Data, area, between, normal, number
 
 plain_row = area("fgrad.scipy.linalg", "scipy.linalg")
 
@@ -64,8 +64,10 @@ ROWS = [
     row(
         "solve", matrix(dtypes="d"), general("n", "d"), assume_a="upper triangular", transposed=True
     ),
-    row("solve", square(), general("n", "dD"), assume_a="tridiagonal"),
-    row("solve", square(), general("n", "dD"), assume_a="diagonal"),
+    row("solve", square(), general("n", "dD"), assume_a="tridiagonal").but(
+        slow_gradient=READS_LITTLE
+    ),
+    row("solve", square(), general("n", "dD"), assume_a="diagonal").but(slow_gradient=READS_LITTLE),
     row("solve_triangular", matrix(), matrix("n k"), trans="C", lower=True),
     row("solve_triangular", square(), general("n", "dD"), unit_diagonal=True, check_finite=True),
     row("cho_solve", square(), general("n", "dD")).but(call=factored),

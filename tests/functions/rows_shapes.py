@@ -5,7 +5,7 @@ import tempfile
 
 import numpy as np
 
-from functions.table import area, between, mask, number, real
+from functions.table import READS_LITTLE, area, between, mask, number, real
 
 row = area("fgrad.numpy", "numpy")
 
@@ -37,7 +37,10 @@ def from_file(function):
 
 CREATION = [
     *(row(name, x) for name in ("asarray", "copy", "zeros_like", "ones_like")),
-    row("from_dlpack", number(fixed=True)).but(call=lambda f, x: f(np.array(x, x.dtype.char))),
+    row("from_dlpack", number(fixed=True)).but(
+        call=lambda f, x: f(np.array(x, x.dtype.char)),
+        slow_value="NumPy shares the memory. An array that never changes needs its own copy.",
+    ),
     row("asarray", [[scalar, 1], [2.5, scalar]]),
     row("array", real(), np.complex128, ndmin=3),
     row("ascontiguousarray", number("")),
@@ -111,8 +114,8 @@ RESHAPING = [
     row("roll", x, (1, -2), (0, 1)),
     row("roll", x, indices("", -9, 9), 1),
     row("triu", cube, 1),
-    row("diagonal", cube, -1, 2, 0),
-    row("diagonal", number("50 a 41"), 2, 2, 0).but(shortest=2),
+    row("diagonal", cube, -1, 2, 0).but(slow_gradient=READS_LITTLE),
+    row("diagonal", number("50 a 41"), 2, 2, 0).but(shortest=2, slow_gradient=READS_LITTLE),
     *(row(name, line, -1) for name in ("diag", "diagflat")),
 ]
 
@@ -162,9 +165,11 @@ PADDING = [
 ]
 
 SELECTING = [
-    row("take", x, indices("c 2")).but(shortest=1),
+    row("take", x, indices("c 2")).but(shortest=1, slow_gradient=READS_LITTLE),
     *(
-        row("take", x, indices("3", -9, 9), 1, mode=mode).but(shortest=1)
+        row("take", x, indices("3", -9, 9), 1, mode=mode).but(
+            shortest=1, slow_gradient=READS_LITTLE
+        )
         for mode in ("wrap", "clip")
     ),
     row("take_along_axis", x, indices("a c"), 1).but(shortest=1),

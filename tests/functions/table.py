@@ -30,6 +30,8 @@ INTEGERS = "libBL"
 REALS = "dfelibB?"
 NUMBERS = "dfDFelibB?"
 
+READS_LITTLE = "The function reads a few elements, but the gradient has the whole argument's size."
+
 
 def normal(rng, shape, dtype):
     if dtype.kind == "b":
@@ -103,7 +105,9 @@ class Row:
         shortest: The least length that a letter takes. 0 tries empty arrays.
         derivatives: The highest order to check: 0, 1 or 2.
         abstract: Whether it works under `jit` and `vmap`, where values cannot decide a shape.
-        large: How many elements the largest array has in the sweep. 0 leaves it untimed.
+        large: How many elements the largest array has in the sweep, at most. 0 leaves it untimed.
+        slow_value: Why it cannot be within twice NumPy's time. The sweep and the docs list these.
+        slow_gradient: Why its gradient cannot be within five times its own time.
     """
 
     module: str
@@ -118,6 +122,8 @@ class Row:
     derivatives: int = 2
     abstract: bool = True
     large: int = 250_000
+    slow_value: str = ""
+    slow_gradient: str = ""
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -176,6 +182,18 @@ class Row:
 
     def __str__(self):
         return ".".join([self.module.removeprefix("fgrad."), self.name])
+
+    @property
+    def call_text(self):
+        """The call, with each array shown as its shape."""
+
+        def shown(x):
+            if isinstance(x, (list, tuple)) and any(isinstance(each, Data) for each in x):
+                return f"[{', '.join(map(shown, x))}]"
+            return f"[{x.shape}]" if isinstance(x, Data) else repr(x)
+
+        arguments = [*map(shown, self.args), *(f"{k}={shown(v)}" for k, v in self.kwargs.items())]
+        return f"{self}({', '.join(arguments)})"
 
 
 def area(module: str, reference_module: str) -> Callable[..., Row]:
