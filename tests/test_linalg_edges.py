@@ -157,9 +157,9 @@ def test_svd_beside_repeated_and_zero_singular_values(shape, rotated, dtype):
     check_reverse(tied_part, a)
 
 
-def rebuilt_from_eigh(a, f=fnp.exp):
+def rebuilt_from_eigh(a):
     w, v = linalg.eigh(a)
-    return (v * f(w)) @ v.conj().T
+    return (v * fnp.exp(w)) @ v.conj().T
 
 
 def rebuilt_from_svd(a, **options):
@@ -192,6 +192,19 @@ def test_a_matrix_rebuilt_from_repeated_values_has_nan_for_its_lost_terms(rebuil
     assert np.isnan(slopes).any((1, 2)).tolist() == [True, False]
     change = (rebuilt(a * (1 + 1e-6)) - rebuilt(a * (1 - 1e-6))) / 2e-6
     assert_close(fgrad.jvp(rebuilt, (a,), (a,))[1], change, 1e-8)
+
+
+@both_bases
+def test_a_general_matrix_rebuilt_from_repeated_eigenvalues(rotated):
+    def rebuilt(a):
+        w, v = linalg.eig(a)
+        return ((v * fnp.exp(w)) @ linalg.inv(v)).real
+
+    basis, weights = np.eye(3) + rotated * normal(0, 3, 3) / 4, normal(1, 3, 3)
+    a = basis @ np.diag([2.0, 2, 3]) @ np.linalg.inv(basis)
+    assert np.isnan(np.asarray(fgrad.jvp(rebuilt, (a,), (weights,))[1])).any()
+    assert np.isnan(np.asarray(fgrad.grad(lambda a: (rebuilt(a) * weights).sum())(a))).any()
+    assert_close(fgrad.jvp(rebuilt, (a,), (a,))[1], a @ scipy.linalg.expm(a))
 
 
 def test_a_tall_matrix_rebuilt_from_a_singular_value_of_zero():

@@ -55,10 +55,12 @@ def _marked_tangents(da: Any, values: Any, dvalues: Any, *rest: Any) -> list[Any
     if not tied.any():
         return [dvalues, *tangents]
     thin = [(x[..., :count], dx[..., :count]) for x, dx in zip(vectors, tangents)]
-    changes = [da, da.conj().mT] if len(vectors) > 1 else [(da + da.conj().mT) / 2]
+    is_general = values.dtype.kind == "c"  # From `eig`, whose vectors need not be orthogonal.
+    changes = [da, da.conj().mT] if is_general or len(vectors) > 1 else [(da + da.conj().mT) / 2]
     s, ds, marked = values[..., None, :], dvalues[..., None, :], list(map(np.array, tangents))
     for out, change, (u, du), (v, dv) in zip(marked, changes, thin, thin[::-1]):
-        lost = change @ v + (u * s) @ (v.conj().mT @ dv) - du * s - u * ds
+        turn = np.linalg.solve(v, dv) if is_general else v.conj().mT @ dv
+        lost = change @ v + (u * s) @ turn - du * s - u * ds
         jumps = tied & _matters(lost, change).any(-2)
         np.copyto(out[..., :count], np.nan, where=jumps[..., None, :])
     return [dvalues, *marked]

@@ -7,7 +7,7 @@ from fgrad.core.operation import operation
 from fgrad.numpy.arguments import one_of
 from fgrad.numpy.linalg.operands import matrices, square_matrices
 from fgrad.primitives import linalg, spectra, triangular_factors
-from fgrad.primitives.elementwise import select
+from fgrad.primitives.elementwise import convert, select
 from fgrad.primitives.indexing import take_along_axis
 from fgrad.primitives.reductions import argsort_p
 from fgrad.primitives.shapes import broadcast, flip_axis
@@ -84,8 +84,9 @@ def eigvalsh(a: Any, UPLO: str = "L", *, symmetrize_input: bool = False) -> Any:
 
 @operation(1)
 def _eig(a: Array, vectors: bool) -> Any:
-    outputs = spectra.eig(square_matrices("eig" if vectors else "eigvals", a), vectors=vectors)
-    return EigResult(*outputs) if vectors else outputs[0]
+    a = square_matrices("eig" if vectors else "eigvals", a)
+    outputs = spectra.eig(a, vectors=vectors)
+    return EigResult(*watched(*outputs, convert(a, outputs[0].dtype))) if vectors else outputs[0]
 
 
 def eig(a: Any) -> Any:
