@@ -136,8 +136,8 @@ class VarBase(Variable, BaseVariable):
             _notes(self._stopped).is_stopped = True
             _mark_cut_off(self._stopped)
         elif not stop and self._stopped is not None:
+            _notes(self._stopped).is_stopped = False
             self._stopped, self._node = None, self._stopped
-            self._node.notes.is_stopped = False
         elif not stop and self._type.inexact:
             self.requires_grad = True
 
@@ -193,7 +193,7 @@ class VarBase(Variable, BaseVariable):
         if self._node is None:
             return None
         if self._node.derivative is None:
-            return self._grad.array if isinstance(self._grad, BaseVariable) else self._grad  # type: ignore[no-any-return]
+            return self._grad.array if isinstance(self._grad, BaseVariable) else self._grad
         cotangent = _notes(self._node).cotangent
         return None if cotangent is None else finished(cotangent)
 

@@ -88,10 +88,11 @@ def compute(
         return _append(function, operands, attributes, name, into, shape)
     try:
         result = run(*without_gaps(function, operands, attributes))
-    except REFUSALS:
+    except REFUSALS as error:
         names = [x.name for x in operands if isinstance(x, Variable)]
         if any(isinstance(x, StaticVariable) for x in operands):
-            error = TypeError("a variable of a program has no value in dygraph mode.")
+            problem = f"one of {', '.join(names)} belongs to a program, and has no value here."
+            raise located(TypeError, problem) from None
         raise refusal(operator_type(function), names, error) from None
     if type(result) is VarBase and not into:
         return result
@@ -247,8 +248,8 @@ def layer(operand_count: int) -> Callable[[Callable[..., Any]], Any]:
                 if not isinstance(x, Variable) and x is not default:
                     check_variables(function.__name__, **{name: x})
             attributes = map(plain, values[operand_count:count])
-            name = values[names.index("name")]
-            return compute(function, values[:operand_count], *attributes, name=name)
+            prefix = values[names.index("name")]
+            return compute(function, values[:operand_count], *attributes, name=prefix)
 
         vars(call).update(kernel=function, __signature__=signature)
         return call

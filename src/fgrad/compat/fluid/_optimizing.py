@@ -42,7 +42,8 @@ class Optimizer:
         if in_dygraph_mode() and parameter_list is None:
             problem = "parameter_list given to the Optimizer should not be None in dygraph mode."
             raise located(AttributeError, problem, "Pass parameter_list=model.parameters().")
-        self._rule, self._learning_rate, self._grad_clip = rule, learning_rate, grad_clip
+        self._rule, self._grad_clip = rule, grad_clip
+        self._learning_rate: Any = learning_rate
         self._parameter_list = None if parameter_list is None else list(parameter_list)
         self.regularization = regularization
         self._first_slots = rule(0.0, 0).initial_slots
@@ -55,18 +56,17 @@ class Optimizer:
         key = id(parameter)  # The state keeps the parameter alive.
         if key not in self._states:
             dtype = updates.slot_dtype(numpy_dtype(parameter.dtype))
-            forms = [("step", [1], np.int64, 0)]
-            forms += [(slot, parameter.shape, dtype, x) for slot, x in self._first_slots.items()]  # type: ignore[misc]
-            self._states[key] = [parameter] + [
-                persistent_variable(self._name(parameter, slot), *form, initializer.Constant(first))
-                for slot, *form, first in forms
+            self._states[key] = [parameter, self._slot(parameter, "step", [1], np.int64, 0)] + [
+                self._slot(parameter, slot, parameter.shape, dtype, first)
+                for slot, first in self._first_slots.items()
             ]
         return self._states[key]
 
     @staticmethod
-    def _name(parameter: Any, slot: str) -> str:
+    def _slot(parameter: Any, slot: str, shape: Any, dtype: Any, first: float) -> Any:
         name = f"{parameter.name}_{slot}"
-        return name if in_dygraph_mode() else unique_name.generate(name)
+        name = name if in_dygraph_mode() else unique_name.generate(name)
+        return persistent_variable(name, shape, dtype, initializer.Constant(first))
 
     def _step(self, parameter: Any) -> Callable[..., Any]:
         """From the rate, the gradient, the parameter and its state, to the last two anew."""

@@ -6,7 +6,7 @@ import copy
 import enum
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class Operator:
     outputs: tuple[str, ...]
     role: Role = Role.FORWARD
     for_test: Operator | None = None  # What takes its place in a clone for testing.
-    source: Source | None = field(default_factory=user_source)
+    source: Source | None = None  # The user's line that added it.
 
     @property
     def input_arg_names(self) -> list[str]:
@@ -103,7 +103,7 @@ class Block:
         return twin
 
     def add(self, operator: Operator) -> None:
-        self.ops.append(operator)
+        self.ops.append(replace(operator, source=user_source()))
         self.program.changed()
 
 

@@ -100,7 +100,7 @@ class Layer(Module):
     load_dict = set_dict
 
 
-class Sequential(containers.Sequential, Layer):  # type: ignore[misc]
+class Sequential(containers.Sequential, Layer):
     """Takes layers, or pairs of a name and a layer, and applies them in turn."""
 
     def __init__(self, *layers: Any) -> None:
@@ -112,11 +112,11 @@ class Sequential(containers.Sequential, Layer):  # type: ignore[misc]
         return self._modules[key] if isinstance(key, str) else super().__getitem__(key)
 
 
-class LayerList(containers.ModuleList, Layer):  # type: ignore[misc]
+class LayerList(containers.ModuleList, Layer):
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__(sublayers)
 
 
-class ParameterList(containers.ParameterList, Layer):  # type: ignore[misc]
+class ParameterList(containers.ParameterList, Layer):
     def __init__(self, parameters: Iterable[Any] | None = None) -> None:
         super().__init__(parameters)

@@ -41,8 +41,8 @@ def _aligned(x: Array, y: Array, axis: int) -> list[Any]:
     ndim = max(x.ndim, y.ndim)
     if not 0 <= axis <= ndim - min(x.ndim, y.ndim):
         raise located(ValueError, f"shapes {x.shape} and {y.shape} do not align at axis {axis}.")
-    padded = lambda z: fnp.reshape(z, z.shape + (1,) * (ndim - axis - z.ndim))
-    return [z if z.ndim == ndim else padded(z) for z in (x, y)]
+    added = (1,) * (ndim - axis - min(x.ndim, y.ndim))
+    return [z if z.ndim == ndim else fnp.reshape(z, z.shape + added) for z in (x, y)]
 
 
 def _divide(x: Array, y: Array) -> Any:
