@@ -32,9 +32,9 @@ INPUTS = {
     "n": np.array([7, -7, 4], "int64"),
 }
 
-_UNARY = """exp sin cos tanh atan ceil floor round square reciprocal relu sigmoid logsigmoid softplus
-softsign selu leaky_relu elu gelu swish hard_sigmoid hard_swish softmax log_softmax abs mean
-reduce_sum reduce_mean reduce_max reduce_min reduce_prod cumsum zeros_like ones_like shape
+_UNARY = """exp sin cos tanh atan ceil floor round square reciprocal relu sigmoid logsigmoid
+softplus softsign selu leaky_relu elu gelu swish hard_sigmoid hard_swish softmax log_softmax abs
+mean reduce_sum reduce_mean reduce_max reduce_min reduce_prod cumsum zeros_like ones_like shape
 argmax argmin argsort assign unstack"""
 _BINARY = """elementwise_add elementwise_sub elementwise_mul elementwise_div elementwise_max
 elementwise_min equal not_equal less_than less_equal greater_than greater_equal cos_sim

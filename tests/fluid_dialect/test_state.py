@@ -100,7 +100,9 @@ class TestPrograms:
         assert stored() == before
 
     def test_stopped_and_persistable_intermediates(self):
-        weight = layers.create_parameter([1], "float32", default_initializer=fluid.initializer.Constant(3))
+        weight = layers.create_parameter(
+            [1], "float32", default_initializer=fluid.initializer.Constant(3)
+        )
         stopped, kept = weight * 2, weight * 5
         stopped.stop_gradient = kept.persistable = True
         (slope,) = fluid.gradients(stopped * kept, weight)

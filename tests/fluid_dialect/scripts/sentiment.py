@@ -35,7 +35,7 @@ def loss_on_a_batch(model):
 def start():
     model = TextNetwork()
     rate = fluid.dygraph.PiecewiseDecay([3, 9], [0.03, 0.02, 0.01], 0)
-    return model, fluid.optimizer.Adam(rate, epsilon=1e-4, parameter_list=model.parameters())
+    return model, fluid.optimizer.Adagrad(rate, 1e-4, parameter_list=model.parameters())
 
 
 def train(model, optimizer):

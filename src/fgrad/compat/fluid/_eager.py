@@ -97,7 +97,7 @@ class _Pass:
         leaves = tape.backward([(root, seed)], self.attend, -math.inf)
         self.release()
         for leaf, cotangent in leaves.items():
-            if (variable := leaf.residuals()) is not None:
+            if (variable := leaf.residuals()) is not None and variable._node is leaf:
                 variable._grad = finished(cotangent)
         for node in reversed(self.diverted):
             node.notes.divert(finished(node.notes.cotangent))
@@ -131,14 +131,17 @@ class VarBase(Variable, BaseVariable):
 
     @stop_gradient.setter
     def stop_gradient(self, stop: bool) -> None:
-        if stop and self._node is not None:
+        if stop and self.is_leaf:
+            self.requires_grad = False
+        elif stop:
+            assert self._node is not None
             self._stopped, self._node = self._node, None
             _notes(self._stopped).is_stopped = True
             _mark_cut_off(self._stopped)
-        elif not stop and self._stopped is not None:
+        elif self._stopped is not None:
             _notes(self._stopped).is_stopped = False
             self._stopped, self._node = None, self._stopped
-        elif not stop and self._type.inexact:
+        elif self._type.inexact:
             self.requires_grad = True
 
     def numpy(self) -> np.ndarray[Any, Any]:

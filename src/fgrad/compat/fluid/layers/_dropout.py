@@ -23,14 +23,17 @@ def _expected_dropout(x: Array, probability: float, upscales: bool) -> Any:
     return x if upscales else x * (1 - probability)
 
 
-def drop(x: Any, probability: float, is_test: bool, seed: int | None, implementation: str) -> Any:
+def drop(
+    x: Any, probability: float, is_test: bool, seed: int | None, implementation: str,
+    name: str | None = None,
+) -> Any:  # fmt: skip
     check_variables("dropout", x=x)
     one_of("dropout_implementation", implementation, "downgrade_in_infer", "upscale_in_train")
     dense.check_probability(probability)
     attributes = plain(probability), implementation == "upscale_in_train"
     if is_test:
-        return compute(_expected_dropout, (x,), *attributes)
-    out = compute(_dropout, (x, random_key(seed)), *attributes)
+        return compute(_expected_dropout, (x,), *attributes, name=name)
+    out = compute(_dropout, (x, random_key(seed)), *attributes, name=name)
     when_testing(_expected_dropout, (x,), *attributes)
     return out
 
@@ -41,4 +44,4 @@ def dropout(
 ) -> Any:  # fmt: skip
     """In dygraph mode, `eval` and `no_grad` test too."""
     is_test = is_test or (in_dygraph_mode() and not is_grad_enabled())
-    return drop(x, dropout_prob, is_test, seed, dropout_implementation)
+    return drop(x, dropout_prob, is_test, seed, dropout_implementation, name)
