@@ -22,5 +22,6 @@ nav:
   - Checkpoints: checkpoints.md
   - Several processes: distributed.md
   - PyTorch scripts: pytorch.md
+  - Paddle Fluid scripts: fluid.md
   - Performance: performance.md
   - Architecture: architecture.md
