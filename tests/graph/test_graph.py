@@ -92,3 +92,10 @@ def test_a_long_chain_needs_no_recursion():
     for _ in range(1200):
         y = graph.operation(lambda value: value, [y], shape=())
     assert graph.Plan(graph.gradients([y], [x]), [x]).run({}, [np.float64(2)])[0] == 1
+
+
+def test_adding_a_zero_keeps_the_sign_of_zero():
+    """Gradient nodes add -0.0 to what they watch, and rely on the compiler to drop it."""
+    zeros = np.array([0.0, -0.0])
+    found = fgrad.jit(lambda x: (x + -0.0, x + 0.0))(zeros)
+    assert np.signbit(np.array(found)).tolist() == [[False, True], [False, False]]

@@ -1,7 +1,7 @@
 """The lazy graph under the static dialects: nodes, which a run traces to the IR and compiles."""
 
 from fgrad.compat.graph.derivatives import gradients
-from fgrad.compat.graph.inference import operation, operations
+from fgrad.compat.graph.inference import operation, operations, sample_of, strong
 from fgrad.compat.graph.nodes import (
     GraphError,
     Node,
@@ -21,5 +21,5 @@ from fgrad.compat.graph.state import assign, group, random_key
 __all__ = [
     "GraphError", "Node", "NodeFailed", "PartialShape", "Plan", "Store", "Stored", "Unfed",
     "Uninitialized", "ancestors", "assign", "constant", "fits", "gradients", "group", "operation",
-    "operations", "placeholder", "random_key",
+    "operations", "placeholder", "random_key", "sample_of", "strong",
 ]  # fmt: skip

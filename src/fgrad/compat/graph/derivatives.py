@@ -32,6 +32,11 @@ def _differentiable_inputs(node: Node) -> Sequence[Node]:
     return () if node.stops_gradient else list(filter(_is_inexact, node.inputs))
 
 
+def influences(ys: Sequence[Node]) -> list[Node]:
+    """The nodes that derivatives of `ys` flow back to."""
+    return ancestors(filter(_is_inexact, ys), parents=_differentiable_inputs)
+
+
 class Gradients(Node):
     """Its inputs are the `ys`, the seeds that were given for them, and the `xs`."""
 
@@ -54,8 +59,7 @@ def gradients(
 
     It is None for an x that no y depends on through floating-point values.
     """
-    reached = ancestors(filter(_is_inexact, ys), parents=_differentiable_inputs)
-    identities = set(map(_identity, reached))
+    identities = set(map(_identity, influences(ys)))
     connected = list(dict.fromkeys(x for x in xs if _identity(x) in identities))
     source = Gradients(ys, connected, seeds or [None] * len(ys))
     made = {x: pick(source, n, x.shape, x.dtype) for n, x in enumerate(connected)}

@@ -22,7 +22,7 @@ from fgrad.core.types import array_type
 Function = Callable[..., Any]
 
 # Large enough for any window, and with many divisors for splits and reshapes.
-_STAND_INS = (720, 840)
+STAND_INS = (720, 840)
 _MOST_RANK = 5
 REFUSALS = (ValueError, TypeError, IndexError, ArithmeticError)
 
@@ -31,13 +31,13 @@ def strong(x: Any) -> Array:
     return with_weakness(as_array(x), False)
 
 
-def _sample(node: Node, trial: int) -> Array | None:
+def sample_of(node: Node, trial: int) -> Array | None:
     if node.value is not None:
         return node.value
     if node.samples is not None:
         return node.samples[trial]
     if node.shape == () and node.dtype is not None and node.dtype.name in ("int32", "int64"):
-        return filled(array_type((), node.dtype), _STAND_INS[trial])  # It may be a size.
+        return filled(array_type((), node.dtype), STAND_INS[trial])  # It may be a size.
     return None
 
 
@@ -59,35 +59,36 @@ class _Forecast:
     def __init__(self, function: Function, inputs: Sequence[Node], static: Collection[int]) -> None:
         self.function, self.inputs, self.static = function, inputs, static
         self.is_constant = all(x.value is not None for x in inputs)
+        self.is_sure = all(inputs[position].value is not None for position in static)
         self.is_exact = all(x.shape is not None and None not in x.shape for x in inputs)
 
     def attempt(self, trial: int, guess: _Guess, concrete: bool = False) -> list[Array]:
         with StagingTrace("the graph") as trace, abstract_values(trace), np.errstate(all="ignore"):
             arguments: list[Any] = []
             for position, node in enumerate(self.inputs):
-                sample = _sample(node, trial) if concrete or position in self.static else None
+                sample = sample_of(node, trial) if concrete or position in self.static else None
                 if sample is None:
                     assert node.dtype is not None, f"{node} has no value"
                     shape = (None,) * guess.rank if node.shape is None else node.shape
-                    sizes = guess.filled_in(shape, _STAND_INS[trial])
+                    sizes = guess.filled_in(shape, STAND_INS[trial])
                     arguments.append(trace.new_input(array_type(sizes, node.dtype)))
                 else:
                     arguments.append(sample.value if position in self.static else sample)
             return list(map(strong, self.function(*arguments)))
 
     def both(self, guess: _Guess) -> list[list[Array]]:
-        samples = [_sample(x, 0) for x in self.inputs]
+        samples = [sample_of(x, 0) for x in self.inputs]
         if self.is_exact and all(x is not None and x.size <= MOST_SAMPLED for x in samples):
             try:
                 return [self.attempt(trial, guess, True) for trial in range(2 - self.is_constant)]
             except REFUSALS:  # Such as a stand-in that is used as an index.
                 pass
-        count = 1 if self.is_exact and not self.static else 2
+        count = 1 if self.is_exact and self.is_sure else 2
         return [self.attempt(trial, guess) for trial in range(count)]
 
     def results(self) -> tuple[list[list[Array]], bool]:
         """The results of each trial, if any worked, and whether their shapes mean anything."""
-        if any(_sample(self.inputs[position], 0) is None for position in self.static):
+        if any(sample_of(self.inputs[position], 0) is None for position in self.static):
             return [], False
         shapes = [x.shape for x in self.inputs if x.shape is not None]
         if len(shapes) < len(self.inputs):
@@ -101,8 +102,7 @@ class _Forecast:
             guesses = [_Guess(size, start) for start in (1, 0) for size in [*extents, 1]]
             if not self.is_exact and (found := self.first_that_works(guesses)):
                 return found, True
-            unsure = [self.inputs[position].value is None for position in self.static]
-            if any(unsure) or any(None in shape[1:] for shape in shapes):
+            if not self.is_sure or any(None in shape[1:] for shape in shapes):
                 return [], False
             raise
 
@@ -121,7 +121,7 @@ class _Forecast:
             node.shape = common_shape(first.shape, last.shape)
             if all(not isinstance(x, Tracer) and x.size <= MOST_SAMPLED for x in results):
                 node.samples = first, last
-                from_shapes = self.is_exact and all(_sample(x, 0) is None for x in self.inputs)
+                from_shapes = self.is_exact and all(sample_of(x, 0) is None for x in self.inputs)
                 node.value = first if self.is_constant or from_shapes else None
 
 

@@ -11,6 +11,7 @@ import fgrad.numpy as fnp
 from fgrad.compat.graph.nodes import Node, Stored
 from fgrad.core.array import Array
 from fgrad.learning import updates
+from fgrad.learning.arguments import class_indices
 from fgrad.learning.updates import Rule
 
 
@@ -21,24 +22,32 @@ def descend(
     variable: Stored,
     slots: Sequence[Stored] = (),
     steps_taken: Node | None = None,
+    rows: Node | None = None,
 ) -> Node:
     """A node without a value, which moves one variable and its slots by one step.
 
     `rule` makes the rule from the values of `settings`. `slots` are in the order of that rule's.
     `steps_taken` counts the earlier steps, for a rule that needs to know; the caller advances it.
+    With `rows`, the gradient is for those rows alone, and the others and their slots stay put.
     """
     counts = [] if steps_taken is None else [steps_taken]
+    indices = [] if rows is None else [rows]
     targets = (variable, *slots)
 
     def compute(run: Any, slope: Array, *values: Array) -> None:
         state, given = values[: len(targets)], values[len(targets) :]
         made = rule(*[fnp.reshape(x, ()) for x in given[: len(settings)]])
         count = fnp.reshape(given[-1], ()) if counts else np.int64(0)
-        _, *results = made.apply(list(made.settings.values()), [slope, count, *state])
+        chosen = list(made.settings.values())
+        if indices:
+            named = class_indices(given[len(settings)], len(state[0]), "indices")
+            _, *results = made.apply_to_rows(chosen, named, slope, count, *state)
+        else:
+            _, *results = made.apply(chosen, [slope, count, *state])
         for target, old, new in zip(targets, state, results, strict=True):
             run.write(target, new.astype(old.dtype))
 
-    node = Node(compute, [gradient, *targets, *settings, *counts], name=variable.name)
+    node = Node(compute, [gradient, *targets, *settings, *indices, *counts], name=variable.name)
     node.writes, node.stops_gradient = targets, True
     return node
 

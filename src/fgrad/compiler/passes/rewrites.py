@@ -14,7 +14,7 @@ from fgrad.core.primitive import Primitive
 from fgrad.core.types import Shape
 from fgrad.primitives.arithmetic import divide, multiply, negative
 from fgrad.primitives.contraction import Labels, contract_p
-from fgrad.primitives.elementwise import accumulate, select, where
+from fgrad.primitives.elementwise import accumulate, add, select, where
 from fgrad.primitives.indexing import gather, scatter
 from fgrad.primitives.shapes import (
     broadcast_p,
@@ -48,6 +48,13 @@ def _made_by(sweep: Sweep, atom: Atom, *primitives: Primitive) -> Equation | Non
 
 def is_constant(atom: Atom, value: float) -> bool:
     return isinstance(atom, Literal) and bool(atom.uniform_value() == value)
+
+
+def _add(sweep: Sweep, x: Atom, y: Atom) -> Atom | None:
+    """Only the negative zero leaves every sum as it was: -0.0 + 0.0 is 0.0."""
+    if isinstance(y, Literal) and x.type.dtype.kind == "f" and is_constant(y, 0):
+        return x if np.signbit(y.uniform_value()) else None
+    return None
 
 
 def _multiply(sweep: Sweep, x: Atom, y: Atom) -> Atom | None:
@@ -172,6 +179,7 @@ def _contract(
 
 
 REWRITES: dict[Primitive, Callable[..., Atom | None]] = {
+    add: _add,
     multiply: _multiply,
     divide: _divide,
     negative: _negative,
