@@ -22,6 +22,7 @@ nav:
   - Checkpoints: checkpoints.md
   - Several processes: distributed.md
   - PyTorch scripts: pytorch.md
+  - TensorFlow 1 scripts: tensorflow.md
   - Paddle Fluid scripts: fluid.md
   - Performance: performance.md
   - Architecture: architecture.md
