@@ -1,5 +1,6 @@
 """What is read in place, what is never stored, and what is reused."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -96,3 +97,16 @@ def test_the_update_of_an_embedding_is_split_between_its_rows():
     ).kernels
     assert "kernel(i0<7000 rows, i1<60 vector)" in kernels
     assert "kernel(i0<7000, i1<60 vector rows)" not in kernels
+
+
+def test_under_vmap_a_loop_and_its_gradient_still_update_in_place():
+    def total(x):
+        step = lambda i, y: y.at[i].set(x[i] * x[i - 1] + y[i - 1] / 2)
+        return fgrad.fori_loop(1, 600, step, fnp.zeros(600))[-1]
+
+    xs, slopes = BIG[:3], fgrad.vmap(fgrad.grad(total))
+    for function in (slopes, fgrad.grad(lambda xs: fgrad.vmap(total)(xs).sum())):
+        loops = re.findall(r"^for .*\n((?: .*\n)+)", fgrad.explain(function, xs).kernels, re.M)
+        assert len(loops) == 2
+        assert "<600" not in "".join(loops)
+        np.testing.assert_allclose(fgrad.jit(function)(xs)[1], fgrad.grad(total)(xs[1]), 1e-12)

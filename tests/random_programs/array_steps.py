@@ -172,9 +172,9 @@ def total(build, x):
     axes, keep = _axes(build, x), build.choose(False, True)
     count = math.prod(x.shape[axis] for axis in axes)
     summed = build.emit(f"{x}.sum({axes}, keepdims={keep})", *_summed(count, x))
-    if x.dtype.char in "fF":
+    if x.kind in "fc":
         # Down columns NumPy adds in order, so the judge's own error can exceed that bound.
-        summed.error += magnitude(summed.array - x.array.sum(axes, complex, keepdims=keep))
+        summed.error += magnitude(summed.array - x.array.sum(axes, "clongdouble", keepdims=keep))
     if keep and x.kind in "fc" and build.choose(False, True):
         build.emit(f"{x} - {summed}", [x, summed])
 

@@ -105,7 +105,11 @@ def indexed_loop(build, x):
         "fgrad.fori_loop(0, i, lambda j, t: t.at[j].set(t[j + 1] - s[j]), s)",
     )
     body = body.replace("Y", str(y))
-    build.emit(f"fgrad.fori_loop(0, {min(n, 5)}, lambda i, s: {body}, {x})")
+    loop = f"(lambda s: fgrad.fori_loop(0, {min(n, 5)}, lambda i, s: {body}, s))"
+    if build.choose(False, True):
+        build.emit(f"fgrad.vmap({loop})(fnp.stack([{x}, {y}]))")
+    else:
+        build.emit(f"{loop}({x})")
 
 
 @step(lambda x: _is_small_and_smooth(x) and x.ndim in (2, 3) and len(x.array) < 70, weight=3)

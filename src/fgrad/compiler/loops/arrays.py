@@ -192,16 +192,21 @@ def _scatter(
         return None
     if mode in ("divide", "power"):  # Stores combine only in ways that can be regrouped.
         return None
-    buffer = scope.writable(x, out, [updates, *indices])
-    index = buffer.place(_positions(scope, x, indices, updates), x.type.shape)
-    _keep_rows_whole(buffer)
+    view = scope.writable_view(x, out, [updates, *indices])
+    buffer = view.data
+    index = tuple(
+        substitute(view.arguments, dict(enumerate(_positions(scope, x, indices, updates))))
+    )
+    # As in `_keep_rows_whole`, but by the axes of the view.
+    places = sorted(range(len(buffer.shape)), key=lambda place: view.arguments[place].axes)
+    buffer.order = buffer.order or tuple(places)
     in_turn = frozenset(range(indices[0].type.ndim) if mode == "set" else ())
     scope.run(
         updates.type.shape,
         [Store(buffer, index, scope[updates], None if mode == "set" else mode)],
         ordered=in_turn,
     )
-    return whole(buffer, x.type.shape)
+    return view
 
 
 def _window_index(patches: Atom, strides: Shape, dilations: Shape) -> list[Expression]:

@@ -193,27 +193,38 @@ class Scope:
         """A buffer that holds `atom` and may be changed into `result`, by an equation that also
         reads `others`. It is the value's own buffer, if nothing large still needs that."""
         buffer = self.holder(atom)
-        if (
-            buffer in self.owned
-            and buffer is not None
-            and self.uses[atom] == 1
-            and atom not in others
-        ):
-
-            def reads(other: Atom) -> bool:
-                return any(x.data is buffer for x in loads_in([self[other]]))
-
-            live = [
-                x for x in self.readers[buffer] if x is not atom and self.uses[x] > 0 and reads(x)
-            ]
-            if 2 * sum(x.type.size for x in live) <= atom.type.size:
-                for other in sorted(live, key=lambda x: self[x].number):
-                    self.copy(other)
-                self.readers[buffer].clear()
-                return buffer
-        buffer = self.new_buffer(result)
-        self.write(buffer, self[atom], atom.type.shape)
+        if buffer is None or not self._take_over(buffer, atom, others):
+            buffer = self.new_buffer(result)
+            self.write(buffer, self[atom], atom.type.shape)
         return buffer
+
+    def writable_view(self, atom: Atom, result: Atom, others: Sequence[Atom]) -> Expression:
+        """Like `writable`, but giving the load, which may be a transposed one."""
+        value, shape = self[atom], atom.type.shape
+        if (
+            value.operation == "load"
+            and value.data.nbytes == atom.type.nbytes
+            and set(value.arguments) == set(axes_of(shape))
+            and self._take_over(value.data, atom, others)
+        ):
+            return value
+        return whole(self.writable(atom, result, others), shape)
+
+    def _take_over(self, buffer: Buffer, atom: Atom, others: Sequence[Atom]) -> bool:
+        """Make `atom` the only reader of its buffer, if that takes little copying."""
+        if buffer not in self.owned or self.uses[atom] != 1 or atom in others:
+            return False
+
+        def reads(other: Atom) -> bool:
+            return any(x.data is buffer for x in loads_in([self[other]]))
+
+        live = [x for x in self.readers[buffer] if x is not atom and self.uses[x] > 0 and reads(x)]
+        if 2 * sum(x.type.size for x in live) > atom.type.size:
+            return False
+        for other in sorted(live, key=lambda x: self[x].number):
+            self.copy(other)
+        self.readers[buffer].clear()
+        return True
 
     def copy(self, atom: Atom) -> None:
         buffer = self.new_buffer(atom)
