@@ -13,7 +13,7 @@ import scipy.special
 import fgrad
 import fgrad.numpy as fnp
 from fgrad.scipy import special, stats
-from fgrad.scipy.special.accelerating import BLOCK
+from fgrad.scipy.special.accelerating import BLOCK, LEAST_SIZE
 
 # SciPy's own functions give no warnings, so neither may the branches that a rule discards.
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -203,11 +203,12 @@ ORDERS, SHAPES = (uniform(-12, 12), logarithmic(0.01, 20)), [logarithmic(0.01, 9
 @np.errstate(all="ignore")
 def test_the_quick_formulas_for_large_arrays_match_the_general_ones(function, position, samplers):
     rng = np.random.default_rng(0)
-    xs = np.array([sample(rng, BLOCK + 100) for sample in samplers])
+    xs = np.array([sample(rng, BLOCK + 104) for sample in samplers])
     xs[:, :7] = [0, 1, -1, -3, 2, INF, math.nan]
+    assert xs.shape[1] // 10 < LEAST_SIZE
     derivative = slopes(function, position)
     for f in (function, derivative):
-        expected = np.concatenate([f(*half) for half in np.split(xs, 2, 1)])
+        expected = np.concatenate([f(*part) for part in np.split(xs, 10, 1)])
         np.testing.assert_allclose(f(*xs), expected, 1e-7, 1e-280)
         assert np.nanmedian(abs(np.asarray(f(*xs)) / expected - 1)) < 1e-11
 

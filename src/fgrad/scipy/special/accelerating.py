@@ -18,6 +18,8 @@ from fgrad.transforms.forward import jvp
 
 # A quick formula is compiled once, for blocks of this many elements, which stay in the cache.
 BLOCK = 4096
+# From here on, a whole block of the quick formula costs less than the general one.
+LEAST_SIZE = 512
 
 
 @final
@@ -34,7 +36,7 @@ class Accelerated:
     quick: Rule
 
     def __call__(self, *operands: Array) -> Any:
-        if operands[0].size < BLOCK:
+        if operands[0].size < LEAST_SIZE:
             return self.general(*operands)
         return accelerated_p(*operands, function=self)
 

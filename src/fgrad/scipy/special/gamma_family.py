@@ -35,10 +35,6 @@ def _on_reals(name: str, slope: Rule) -> Rule:
     return checked
 
 
-def _rgamma_slope_off_poles(out: Array, x: Array) -> Any:
-    return quick_slopes.only_where(x > -150, -out * digamma(x))
-
-
 def _reciprocal_gamma_slope(x: Array) -> Any:
     def reflected(x: Array) -> Any:  # Finite at the poles of gamma.
         whole = fnp.rint(fnp.real(x))
@@ -53,7 +49,7 @@ gamma: Function = special("gamma", lambda out, x: out * digamma(x))
 gammaln = special("gammaln", lambda out, x: digamma(x))
 loggamma = special("loggamma", lambda out, x: digamma(x))
 rgamma: Function = special(
-    "rgamma", Accelerated(lambda out, x: _reciprocal_gamma_slope(x), _rgamma_slope_off_poles)
+    "rgamma", Accelerated(lambda out, x: _reciprocal_gamma_slope(x), quick_slopes.rgamma_slope)
 )
 gammasgn = ufunc(scipy_ufunc("gammasgn"), elementwise("gammasgn", scipy_ufunc("gammasgn")))
 _trigamma = Accelerated(lambda x: _hurwitz_zeta(2, x), quick_slopes.trigamma)
@@ -163,7 +159,10 @@ def _gamma_ratio_slope(out: Array, below: Array, distance: Array, factor: Any = 
 
 
 def _binom_slope_off_poles(out: Array, n: Array, k: Array) -> Any:
-    return out * digamma_gap(n - k + 1, k)
+    below = n - k + 1
+    # For a negative `below`, digamma(below) is digamma(1 - below) and a reflection's term.
+    start, distance = select(below > 0, below, 1 - below), select(below > 0, k, n + below)
+    return out * (digamma_gap(start, distance) - quick_slopes.reflection(below))
 
 
 # The slope in `n`.

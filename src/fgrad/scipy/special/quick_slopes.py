@@ -33,6 +33,17 @@ def trigamma(x: Array) -> Any:
     return only_where((x > 1e-100) & (x < 1e50), total)
 
 
+def reflection(x: Array) -> Any:
+    """digamma(x) - digamma(1 - x) up to 0, and 0 beyond. SciPy's is slow around -1/2."""
+    angle = math.pi * (x - fnp.rint(x))
+    return select(x > 0, 0, -math.pi * fnp.cos(angle) / fnp.sin(angle))
+
+
+def rgamma_slope(out: Array, x: Array) -> Any:
+    digamma = scipy.special.digamma(select(x > 0, x, 1 - x)) + reflection(x)
+    return only_where(x > -150, -out * digamma)
+
+
 def zeta_sums(s: Array, q: Any) -> tuple[Any, Any]:
     """Hurwitz's zeta function and its slope in `s`, by the Euler-Maclaurin formula."""
     value = slope = 0.0
