@@ -113,6 +113,26 @@ class TestPrograms:
         with pytest.raises(NotImplementedError, match=stopped.name):
             fluid.gradients(stopped * 1, weight)
 
+    def test_set_gradient_clip_clips_the_named_parameters(self):
+        a, b = (layers.create_parameter([1], "float32", name, is_bias=True) for name in "ab")
+        fluid.clip.set_gradient_clip(fluid.clip.GradientClipByValue(0.5), ["a"])
+        fluid.optimizer.SGD(1.0).minimize((a + b) * 3)
+        start()
+        assert [x.tolist() for x in run(fetch_list=[a, b])] == [[-0.5], [-3]]
+
+    def test_writes_in_place_follow_the_order_of_the_program(self):
+        count = layers.create_global_var([1], 0, "float32", persistable=True)
+        before = layers.assign(count, layers.create_tensor("float32"))
+        layers.increment(count)
+        start()
+        run()
+        assert [x.tolist() for x in run(fetch_list=[before, count])] == [[1], [2]]
+
+    def test_a_group_of_convolutions_has_fluids_parameters_and_shape(self):
+        images = fluid.data("images", [None, 2, 6, 6])
+        out = fluid.nets.img_conv_group(images, [3, 3], 2, conv_with_batchnorm=True, pool_stride=2)
+        assert out.shape == (-1, 3, 3, 3) and len(out.block.all_parameters()) == 12
+
     def test_a_batch_may_be_reshaped_to_fixed_lengths(self):
         x = layers.reshape(fluid.data("x", [None, 3]), [2, 6])
         assert x.shape == (2, 6) and run(feed={"x": ROWS}, fetch_list=x)[0].shape == (2, 6)
