@@ -240,6 +240,8 @@ def public_functions(namespace, path):
 def test_every_public_function_has_a_row():
     scipy = importlib.import_module("fgrad.scipy")
     names = [f"fgrad.scipy.{module.name}" for module in pkgutil.iter_modules(scipy.__path__)]
+    # The solvers take functions, which a row cannot draw. They have tests of their own.
+    names = [name for name in names if not name.endswith((".integrate", ".optimize"))]
     covered = [row.function for row in ROWS]
     missing = [
         path
