@@ -46,7 +46,8 @@ def test_hmc_samples_the_posterior_and_plots_it(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/index.md", "docs/transforms.md", "docs/fitting.md"]
+    "page",
+    ["README.md", "docs/index.md", "docs/transforms.md", "docs/fitting.md", "docs/tensorflow.md"],
 )
 def test_the_code_in_the_manual_runs_and_prints_what_it_says(page, capsys):
     source = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))

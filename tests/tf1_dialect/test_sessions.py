@@ -111,6 +111,15 @@ def test_only_the_branch_that_is_taken_assigns(sess):
     ]
 
 
+def test_a_penalty_on_a_gradient_trains(sess):
+    """The numbers are those of the closed form: the penalty is (2 w x)^2 at x = 1."""
+    x, w = tf.placeholder(tf.float32, []), tf.Variable(3.0)
+    penalty = tf.square(tf.gradients(w * x * x, x)[0])
+    train = tf.train.GradientDescentOptimizer(0.0625).minimize(penalty)
+    initialize(sess)
+    assert [sess.run([penalty, train], {x: 1})[0] for _ in range(3)] == [36, 9, 2.25]
+
+
 def test_dropout_draws_again_at_each_step_of_a_loop(sess):
     rows = sess.run(tf.map_fn(lambda row: tf.nn.dropout(row, 0.25, seed=1), tf.ones([2, 4000])))
     assert set(rows.ravel()) == {0, 4} and rows.mean() == pytest.approx(1, abs=0.08)

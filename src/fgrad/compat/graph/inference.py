@@ -49,7 +49,7 @@ class _Guess(NamedTuple):
     rank: int = 0
 
     def filled_in(self, shape: Sequence[int | None], stand_in: int) -> tuple[int, ...]:
-        tried = [stand_in] * self.start + [self.extent or stand_in] * len(shape)
+        tried = [stand_in] * len(shape[: self.start]) + [self.extent or stand_in] * len(shape)
         return tuple(guess if size is None else size for size, guess in zip(shape, tried))
 
 
@@ -99,7 +99,7 @@ class _Forecast:
         except REFUSALS:
             # An unknown extent may have to equal a known one.
             extents = sorted({size for shape in shapes for size in shape if size}, reverse=True)
-            guesses = [_Guess(size, start) for start in (1, 0) for size in [*extents, 1]]
+            guesses = [_Guess(size, start) for start in (-1, 1, 0) for size in [*extents, 1]]
             if not self.is_exact and (found := self.first_that_works(guesses)):
                 return found, True
             if not self.is_sure or any(None in shape[1:] for shape in shapes):

@@ -15,6 +15,7 @@ from fgrad.compat.tf1._tensor import alike, convert_to_tensor, of_kind, op
 from fgrad.compat.tf1._types import as_dtype, int64
 from fgrad.learning import activations
 from fgrad.learning.normalization import vector_norm
+from fgrad.primitives.checks import unless_failed
 
 Function = Callable[..., Any]
 NUMBERS, REALS, INEXACT = "iufc", "iuf", "fc"
@@ -44,6 +45,21 @@ def _special(name: str) -> Function:
 def _true_divide(x: Any, y: Any) -> Any:
     is_short = x.dtype.kind in "iu" and x.dtype.itemsize < 4
     return (x / y).astype(np.float32) if is_short else x / y
+
+
+def _checked(divide: Function) -> Function:
+    """NumPy gives zero for an integer divided by zero, and TensorFlow an error."""
+
+    def checked(x: Any, y: Any) -> Any:
+        if x.dtype.kind not in "iu":
+            return divide(x, y)
+        return unless_failed(fnp.any(y == 0), [divide(x, y)], _division_by_zero)[0]
+
+    return checked
+
+
+def _division_by_zero() -> Exception:
+    return ZeroDivisionError("Integer division by zero")
 
 
 def divide_or_zero(x: Any, y: Any) -> Any:
@@ -79,10 +95,13 @@ is_finite, logical_not = unary("IsFinite", fnp.isfinite), unary("LogicalNot", fn
 
 add, subtract = _binary("Add", fnp.add), _binary("Sub", fnp.subtract)
 multiply, power = _binary("Mul", fnp.multiply), _binary("Pow", fnp.power)
-truediv, floordiv = _binary("truediv", _true_divide), _binary("floordiv", fnp.floor_divide, REALS)
-div = _binary("div", lambda x, y: x // y if x.dtype.kind in "iu" else x / y)
+truediv, floordiv = (
+    _binary("truediv", _true_divide),
+    _binary("floordiv", _checked(fnp.floor_divide), REALS),
+)
+div = _binary("div", _checked(lambda x, y: x // y if x.dtype.kind in "iu" else x / y))
 div_no_nan = _binary("div_no_nan", divide_or_zero, INEXACT)
-mod, atan2 = _binary("FloorMod", fnp.mod, REALS), _binary("Atan2", fnp.arctan2, "f")
+mod, atan2 = _binary("FloorMod", _checked(fnp.mod), REALS), _binary("Atan2", fnp.arctan2, "f")
 maximum, minimum = _binary("Maximum", larger, REALS), _binary("Minimum", smaller, REALS)
 squared_difference = _binary("SquaredDifference", lambda x, y: fnp.square(x - y))
 equal, not_equal = _binary("Equal", fnp.equal, "biufc"), _binary("NotEqual", fnp.not_equal, "biufc")

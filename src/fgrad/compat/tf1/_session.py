@@ -179,7 +179,7 @@ class Session:
             results = iter(plan.run(self.store, feeds))
         except lazy.GraphError as error:
             raise _translated(error, self.graph) from error.__cause__
-        except (IndexError, np.linalg.LinAlgError) as error:
+        except (IndexError, ZeroDivisionError, np.linalg.LinAlgError) as error:
             raise errors.InvalidArgumentError(None, None, str(error)) from None
         values = [next(results) if has else x for has, x in zip(plan.has_values, plan.others)]
         return structure.unflatten(

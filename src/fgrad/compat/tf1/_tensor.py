@@ -219,7 +219,7 @@ def _built(
         inputs = [of_kind(x, "biufc", type) for x in values]
     try:
         return graph_of(inputs), make([x.node for x in inputs])
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, ArithmeticError) as error:
         cause = str(error).partition("\n")[0]
         if not all(x.shape.is_fully_defined() for x in inputs):
             cause = re.sub(rf"\b{STAND_INS[0]}\b", "?", cause)

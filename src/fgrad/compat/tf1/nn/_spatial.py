@@ -91,6 +91,7 @@ def _convolution(rank: int) -> Function:
             either(strides, stride), dilations
         )
         x, kernel = alike(either(input, value), either(filter, filters))
+        x.set_shape([None] * (rank + 2))  # No other rank can run.
         return op(f"Conv{rank}D", apply, of_kind(x, "f", "a convolution"), kernel, name=name)
 
     return convolve
