@@ -215,3 +215,18 @@ def test_tensorflows_own_checkpoints_are_named_as_such(sess, tmp_path):
         tf.train.latest_checkpoint(tmp_path)
     with pytest.raises(ValueError, match="TensorFlow's own"):
         tf.train.Saver([tf.Variable(1)]).restore(sess, tmp_path / "model")
+
+
+def test_logging_follows_the_verbosity(caplog):
+    for level in (tf.logging.INFO, tf.compat.v1.logging.WARN):
+        tf.logging.set_verbosity(level)
+        tf.logging.info("level %d", level)
+    assert caplog.messages == ["level 20"]
+
+
+@ours
+def test_what_is_missing_says_so():
+    with pytest.raises(AttributeError, match="summary"):
+        tf.summary.scalar("loss", 0)
+    with pytest.raises(NotImplementedError, match="partitioner"):
+        tf.get_variable("table", [2], partitioner=print)

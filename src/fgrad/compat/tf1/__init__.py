@@ -2,9 +2,12 @@
 
 # ruff: noqa: F401, F403, I001
 # fmt: off
+import sys as _sys
+from types import SimpleNamespace as _Namespace
+
 from fgrad.compat.tf1 import (
-    _operators, _types, contrib, errors, initializers, layers, linalg, losses, math, metrics, nn,
-    random, train,
+    _operators, _types, contrib, errors, initializers, layers, linalg, logging, losses, math,
+    metrics, nn, random, train,
 )
 from fgrad.compat.tf1._arrays import (
     broadcast_to, cast, concat, expand_dims, identity, pad, rank, reshape, reverse, shape, size,
@@ -66,6 +69,7 @@ __version__ = VERSION = "1.15.5"
 float16, int8, int16, uint8, uint16, uint32, uint64, complex64, complex128 = map(as_dtype, (
     "float16", "int8", "int16", "uint8", "uint16", "uint32", "uint64", "complex64", "complex128",
 ))
+compat = _Namespace(v1=_sys.modules[__name__])
 half, double = float16, float64
 __getattr__ = missing_names(__name__)
 
