@@ -15,9 +15,9 @@ _LEAST_WORK = 40_000
 _VIEWS = frozenset(
     {"reshape", "transpose", "broadcast", "slice", "windows", "stop_gradient", "bitcast"}
 )
-_ELEMENTWISE = frozenset(
-    {"where", "select", "convert", "small_power", "accumulate", "checked", *NATIVE}
-)
+_ELEMENTWISE = frozenset({"where", "select", "convert", "small_power", "checked", *NATIVE})
+# These have kernels for complex numbers too.
+_BY_PARTS = frozenset({"real", "imag", "complex", "accumulate"})
 _SLOW_IN_NUMPY = frozenset(
     {"exp", "expm1", "log", "log1p", "tanh", "logistic", "sin", "cos", "erf", "power", "scatter"}
 )
@@ -25,6 +25,8 @@ _SLOW_IN_NUMPY = frozenset(
 
 def _has_kernel(equation: Equation) -> bool:
     name = equation.primitive.name
+    if name in _BY_PARTS:
+        return all(x.type.dtype.char != "e" for x in equation.inputs)
     if not all(is_native(x.type.dtype) for x in (*equation.inputs, *equation.outputs)):
         return False
     if name in ("slice", "update_slice"):
