@@ -1,6 +1,8 @@
 """LLVM itself: the target, compiling text to object code, and loading that code."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -65,23 +67,30 @@ def _new_target_machine(target: Target) -> Any:
     )
 
 
+_target_machine = cache(_new_target_machine)
+
+
 @cache
-def _tools(target: Target) -> tuple[Any, Any]:
-    machine = _new_target_machine(target)
-    return machine, llvm.create_pass_builder(
-        machine, llvm.create_pipeline_tuning_options(speed_level=0)
-    )
+def _pass_builder(machine: Any) -> Any:
+    return llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
 
 
-def compile_text(text: str, target: Target) -> bytes:
-    """Object code. The text is already vectorized and hoisted, so one pass is all that it needs."""
-    machine, builder = _tools(target)
+@contextmanager
+def prepared(text: str, triple: str, machine: Any) -> Iterator[Any]:
+    """A module for a code generator. The text is already hoisted, so one pass is all it needs."""
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.triple, module.data_layout = triple, str(machine.target_data)
         module.verify()
         with llvm.create_new_module_pass_manager() as passes:
             passes.add_sroa_pass()
-            passes.run(module, builder)
+            passes.run(module, _pass_builder(machine))
+        yield module
+
+
+def compile_text(text: str, target: Target) -> bytes:
+    """Object code."""
+    machine = _target_machine(target)
+    with prepared(text, target.triple, machine) as module:
         code: bytes = machine.emit_object(module)
     return code
 

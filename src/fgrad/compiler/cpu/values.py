@@ -43,6 +43,8 @@ class Level:
 class Evaluator:
     """Loads have flat offsets here, and a vector's lanes are an axis like any other."""
 
+    fewest_inlined_lanes = 2
+
     def __init__(
         self, function: Function, frame: Frame, arena: Value, pointer: Callable[[Buffer], Value]
     ) -> None:
@@ -247,8 +249,8 @@ class Evaluator:
     def math(self, name: str, operands: list[Value]) -> Value:
         module, (dtype, lanes) = self.function.module, (operands[0].dtype, operands[0].lanes)
         module.inlined_math += 1
-        if module.inlined_math <= _MOST_INLINED_MATH and lanes > 1:
-            return _math(self.frame, self.arena, name, operands)
+        if module.inlined_math <= _MOST_INLINED_MATH and lanes >= self.fewest_inlined_lanes:
+            return self.inline_math(self.arena, name, operands)
         key = f"{name} {operands[0].type}"
         if key not in module.names:
             shared = Function(module)
@@ -256,11 +258,25 @@ class Evaluator:
                 shared.parameter(POINTER),
                 [shared.parameter(dtype, lanes) for _ in operands],
             )
-            module.names[key] = shared.finish(_math(self.frame, arena, name, parameters))
+            module.names[key] = shared.finish(self.inline_math(arena, name, parameters))
         result: Value = self.function.call(
             module.names[key], dtype, self.arena, *operands, lanes=lanes
         )
         return result
+
+    def inline_math(self, arena: Value, name: str, operands: Sequence[Value]) -> Value:
+        result = vector_math.FUNCTIONS[name](*operands)
+        if isinstance(result, Value):
+            return result
+        (usual, is_rare), function = result, arena.function
+        chosen = Variable(usual)
+        with function.when(function.any(is_rare), rarely=True):
+            chosen.set(function.select(is_rare, self.rare_math(arena, name, operands), usual))
+        return chosen.get()
+
+    def rare_math(self, arena: Value, name: str, operands: Sequence[Value]) -> Value:
+        """A math function, for the arguments that its inline code leaves out."""
+        return call_ufunc(self.frame, arena, getattr(np, name), operands[0].dtype, operands)
 
 
 _BY_LANE = frozenset({"checked", "require", "narrow", "below", "clamp", "quotient", "residue"})
@@ -295,18 +311,6 @@ def _transposed(pieces: list[Value]) -> list[Value]:
 
 def at_lane(x: Expression, lane: int) -> Expression:
     return substitute([x], {LANE: number(lane)})[0]
-
-
-def _math(frame: Frame, arena: Value, name: str, operands: Sequence[Value]) -> Value:
-    result = vector_math.FUNCTIONS[name](*operands)
-    if isinstance(result, Value):
-        return result
-    (usual, is_rare), function = result, arena.function
-    chosen = Variable(usual)
-    with function.when(function.any(is_rare), rarely=True):
-        exact = call_ufunc(frame, arena, getattr(np, name), usual.dtype, operands)
-        chosen.set(function.select(is_rare, exact, usual))
-    return chosen.get()
 
 
 def call_ufunc(

@@ -15,7 +15,7 @@ import numpy as np
 from fgrad.compiler.cpu.builder import Value
 from fgrad.core.types import FLOAT32, FLOAT64, DType
 
-_LN2 = Fraction("0.6931471805599453094172321214581765680755")
+LN2 = Fraction("0.6931471805599453094172321214581765680755")
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487")
 # Beyond this, reducing an angle needs more bits of pi than are used here.
 _LARGEST_ANGLE = 1e5
@@ -110,7 +110,7 @@ class _Format:
         self.mantissa, self.bias = int(self.info.nmant), int(self.info.maxexp) - 1
         # Adding this rounds to an integer, and leaves that integer in the low bits.
         self.rounder = 1.5 * 2.0**self.mantissa
-        self.ln2 = _pieces(_LN2, self.mantissa // 2 + 1)
+        self.ln2 = _pieces(LN2, self.mantissa // 2 + 1)
 
     def bits(self, value: float) -> int:
         return int(self.dtype.type(value).view(self.unsigned))

@@ -1,7 +1,7 @@
 """How kernels step through memory, and copies that make those steps shorter."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from fgrad.compiler.loops.expressions import (
@@ -14,6 +14,7 @@ from fgrad.compiler.loops.expressions import (
     terms_of,
 )
 from fgrad.compiler.loops.statements import Buffer, Kernel, Schedule, Store, map_stores
+from fgrad.core.ir import Equation
 
 
 class Machine(NamedTuple):
@@ -23,6 +24,9 @@ class Machine(NamedTuple):
     registers: int
     # LLVM's AArch64 code generator fails on some vectors whose length is not a power of two.
     has_odd_vectors: bool = True
+    has_ufunc_loops: bool = True  # Whether a kernel can call NumPy's inner loops.
+    # Whether an equation that could be lowered is better left to a library.
+    prefers_call: Callable[[Equation], bool] | None = None
 
     def lanes_within(self, count: int) -> int:
         return count if self.has_odd_vectors else 1 << count.bit_length() - 1

@@ -32,14 +32,15 @@ _MOST_FUSED_COST = 600
 _LEAST_SWAPPED_BYTES = 1024
 
 
-def fuse(body: Block) -> Block:
+def fuse(body: Block, swaps: bool = True) -> Block:
+    """Without `swaps`, every buffer stays at one address."""
+
     def fuse_block(block: Block) -> Block:
         clusters = cluster(block, _domain, _can_fuse, _connected)
         return tuple(each[0] if len(each) == 1 else _fused(each) for each in clusters)
 
-    return map_blocks(
-        drop_dead_stores(map_blocks(drop_dead_stores(body), fuse_block)), _swap_in_loops
-    )
+    fused = drop_dead_stores(map_blocks(drop_dead_stores(body), fuse_block))
+    return map_blocks(fused, _swap_in_loops) if swaps else fused
 
 
 def _domain(statement: Statement) -> tuple[int, ...] | None:

@@ -82,9 +82,12 @@ def _write_all(scope: Scope, atoms: Sequence[Atom], buffers: Sequence[Buffer]) -
 
 
 def _lower_equations(scope: Scope, program: Program) -> None:
+    machine = scope.shared.machine
     for equation in program.equations:
         primitive, scope.source = equation.primitive, equation.source
-        if primitive.name in _CONTROL:
+        if machine.prefers_call and machine.prefers_call(equation):
+            _call(scope, equation)
+        elif primitive.name in _CONTROL:
             _CONTROL[primitive.name](scope, equation)
         elif primitive in FOREIGN_RULES:
             FOREIGN_RULES[primitive](scope, equation)
@@ -96,7 +99,7 @@ def _lower_equations(scope: Scope, program: Program) -> None:
                 value = rule(scope, *equation.outputs, *equation.inputs, **equation.params)
             elif primitive.elementwise:
                 value = lower_elementwise(scope, equation)
-            if value is None:
+            if value is None or (value.operation == "ufunc" and not machine.has_ufunc_loops):
                 _call(scope, equation)
             else:
                 scope.define(equation.outputs[0], value)

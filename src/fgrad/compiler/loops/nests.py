@@ -36,10 +36,8 @@ class Nest(NamedTuple):
     scale: int  # Elements of the split axis to a row, after merging.
 
 
-def flattened_nest(kernel: Kernel, lanes: int, block: int) -> Iterator[Nest]:
-    """A kernel's nest, after one for each reduction that must first be reset in memory."""
-    assert kernel.schedule is not None
-    order, vector, steps = kernel.schedule
+def flat_stores(kernel: Kernel) -> list[Store]:
+    """A kernel's stores, with each index and each load's as one flat offset."""
 
     def flat(x: Expression) -> Expression | None:
         return (
@@ -49,7 +47,14 @@ def flattened_nest(kernel: Kernel, lanes: int, block: int) -> Iterator[Nest]:
         )
 
     stores = map_stores(kernel.stores, lambda roots: rewrite(roots, flat))
-    stores = [store._replace(index=(store.buffer.offset(store.index),)) for store in stores]
+    return [store._replace(index=(store.buffer.offset(store.index),)) for store in stores]
+
+
+def flattened_nest(kernel: Kernel, lanes: int, block: int) -> Iterator[Nest]:
+    """A kernel's nest, after one for each reduction that must first be reset in memory."""
+    assert kernel.schedule is not None
+    order, vector, steps = kernel.schedule
+    stores = flat_stores(kernel)
     nest = Nest(kernel.extents, stores, order, vector, lanes, steps, kernel.split, 1)
     for turn, store in enumerate(stores):
         own = tuple(position for position in order if store.index_axes >> position & 1)
