@@ -20,6 +20,7 @@ nav:
   - Random numbers: random.md
   - Training neural networks: training.md
   - Checkpoints: checkpoints.md
+  - GPUs: cuda.md
   - Several processes: distributed.md
   - PyTorch scripts: pytorch.md
   - TensorFlow 1 scripts: tensorflow.md

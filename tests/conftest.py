@@ -44,6 +44,8 @@ def pytest_addoption(parser):
         metavar="TRIPLE",
         help="also compile every native program for this target, such as aarch64-linux-gnu",
     )
+    parser.addoption("--gpu", action="store_true", help="use a real GPU, and not the emulator")
+    parser.addoption("--jit-on-gpu", action="store_true", help="compile every jit for the GPU")
 
 
 def pytest_configure(config):
@@ -52,3 +54,10 @@ def pytest_configure(config):
         from other_targets import compile_everything_for
 
         compile_everything_for(triple)
+    if config.getoption("--jit-on-gpu"):
+        import gpus
+
+        config.gpu = gpus.provided(config.getoption("--gpu"))
+        config.gpu.__enter__()
+        config.add_cleanup(lambda: config.gpu.__exit__(None, None, None))
+        gpus.compile_everything_for_gpu()

@@ -19,7 +19,7 @@ from fgrad.transforms.loops import fori_loop, scan, while_loop
 from fgrad.transforms.reverse import grad, linearize, value_and_grad, vjp
 
 if TYPE_CHECKING:
-    from fgrad import debug, nn, optim, random
+    from fgrad import cuda, debug, nn, optim, random
     from fgrad import distributed as distributed  # Not in `__all__`: importing it joins a job.
     from fgrad.checkpoints import CheckpointError, load, save
     from fgrad.facade.modes import no_grad
@@ -35,7 +35,7 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
-        if name in ("debug", "distributed", "nn", "optim", "random", "scipy"):
+        if name in ("cuda", "debug", "distributed", "nn", "optim", "random", "scipy"):
             return importlib.import_module(f"fgrad.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'fgrad' has no attribute {name!r}")
@@ -60,6 +60,7 @@ __all__ = [
     "check_grads",
     "checkpoint",
     "cond",
+    "cuda",
     "custom_jvp",
     "custom_vjp",
     "debug",

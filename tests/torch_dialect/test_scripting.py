@@ -304,7 +304,7 @@ class TestModules:
         assert model.to("cpu").double() is model and model.weight is weight
         assert (weight.dtype, model.num_batches_tracked.dtype) == (torch.float64, torch.int64)
         with pytest.raises(RuntimeError, match="CUDA"):
-            model.to("cuda")
+            model.to("cuda:99")
 
     def test_per_sample_gradients(self):
         model, inputs = nn.Linear(3, 1), torch.arange(6.0).view(2, 3)

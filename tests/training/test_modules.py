@@ -52,8 +52,8 @@ def test_wrong_assignments_are_refused():
         nn.MaxPool2d(2, return_indices=True)
     with pytest.raises(TypeError, match="positional"):
         nn.CrossEntropyLoss(None, False)  # PyTorch's size_average, and not an ignore_index.
-    with pytest.raises(RuntimeError, match="CPU"):
-        nn.Linear(1, 1, device="cuda")
+    with pytest.raises(RuntimeError, match="CUDA"):
+        nn.Linear(1, 1, device="cuda:99")
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])

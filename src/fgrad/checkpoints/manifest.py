@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fgrad.core.array import Array
 from fgrad.core.conversion import borrow, type_of
 from fgrad.core.errors import located
 from fgrad.core.tree import node_kind
@@ -48,7 +47,7 @@ class _Encoder:
         return name
 
     def encode(self, node: Any, path: Path) -> Any:
-        if isinstance(node, Array):
+        if hasattr(type(node), "known_value"):  # An array, or a variable of any dialect.
             value = node.known_value("save", "Return the value, and save it after the call.")
             return {"array": self.store(value, path)}
         if isinstance(node, np.generic) and not isinstance(node, (str, bytes)):

@@ -166,7 +166,9 @@ class Capture(Scope):
         self.touch()
         self.inputs.append(address)
         self.types.append(like.type)
-        return self.trace.new_input(like.type)
+        made = self.trace.new_input(like.type)
+        self.trace.place_like(made.value, like)
+        return made
 
     def require(
         self, name: str, address: Address, read: Reader, value: Any, is_wiring: bool = False

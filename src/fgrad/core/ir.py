@@ -87,6 +87,8 @@ class Program:
 
     # Set by `fgrad.compiler`: NumPy for small programs, and native kernels for large ones.
     default_compiler: ClassVar[Callable[[Program], Runner]]
+    # A pullback's operands may be on several devices, where a user's would be a mistake.
+    is_pullback = False
 
     def __init__(
         self,

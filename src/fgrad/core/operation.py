@@ -12,6 +12,7 @@ import numpy as np
 
 from fgrad.core.array import EAGER, Array, Tracer
 from fgrad.core.conversion import as_array, borrow
+from fgrad.core.devices import GPUS, with_lists_moved
 from fgrad.core.graph import KnownTapeTracer
 from fgrad.core.ir import Program, derivation
 from fgrad.core.shortcuts import MOST_OPERANDS, SCALARS, Shortcut, ShortcutWriter
@@ -78,7 +79,9 @@ def _dispatch(function: Operation, operands: Sequence[Any], static: tuple[Any, .
             arrays = ()
         elif isinstance(x, Stateful):
             return x._apply(function, operands, static)
-    arrays = arrays or list(map(borrow_operand, operands))
+    if not arrays:
+        arrays = list(map(borrow_operand, operands))
+        arrays = with_lists_moved(operands, arrays) if GPUS else arrays
     program, structure = program_for(function, [x.type for x in arrays], static)
     trace = top_trace(arrays)
     if arrays is not operands and (trace is not EAGER or may_return_view(program)):

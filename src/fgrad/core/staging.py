@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from fgrad.core import tree
 from fgrad.core.array import Array, Trace, Tracer
 from fgrad.core.conversion import as_array
+from fgrad.core.devices import CPU, GPUS, device_of
 from fgrad.core.errors import Source, user_source, within
 from fgrad.core.ir import Atom, Equation, Literal, Program, Var, live_equations
 from fgrad.core.primitive import Primitive
@@ -44,6 +45,23 @@ class StagingTrace(Trace):
         self.equations: list[Equation] = []
         self.captured: dict[int, tuple[Array, Var]] = {}
         self.locate: Callable[[], Source | None] = user_source
+        self.devices: dict[Atom, str] = {}  # Of the values that are on a GPU.
+        self.placed = 0  # How many equations have their outputs there.
+
+    def device_of(self, atom: Atom) -> str:
+        """A value is on a GPU if it is computed from one that is, or was moved there."""
+        devices = self.devices
+        for equation in self.equations[self.placed :]:
+            found = [devices[x] for x in equation.inputs if x in devices]
+            found = [equation.params["to"]] if equation.primitive.name == "transfer" else found
+            if found and found[0] != CPU:
+                devices.update(dict.fromkeys(equation.outputs, found[0]))
+        self.placed = len(self.equations)
+        return devices.get(atom, CPU)
+
+    def place_like(self, atom: Atom, x: Any) -> None:
+        if GPUS and (device := device_of(x)) != CPU:
+            self.devices[atom] = device
 
     def new_input(self, type: ArrayType) -> StagedTracer:
         self.inputs.append(Var(type.strong))
@@ -57,6 +75,7 @@ class StagingTrace(Trace):
             return Literal(x.value, x.type.strong)
         if id(x) not in self.captured:
             self.captured[id(x)] = x, Var(x.type.strong)
+            self.place_like(self.captured[id(x)][1], x)
         return self.captured[id(x)][1]
 
     def lift(self, x: Array) -> Array:

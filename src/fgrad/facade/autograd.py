@@ -9,6 +9,7 @@ from typing import Any
 from fgrad.core.array import Array
 from fgrad.core.capture import current_capture
 from fgrad.core.conversion import as_array, filled
+from fgrad.core.devices import GPUS, device_of
 from fgrad.core.errors import located
 from fgrad.core.graph import Node
 from fgrad.core.watching import WATCH
@@ -17,7 +18,8 @@ from fgrad.facade.holder import Holder
 from fgrad.facade.modes import set_grad_enabled
 from fgrad.primitives.elementwise import conjugate, convert
 from fgrad.transforms import tape
-from fgrad.transforms.cotangents import bare, finished
+from fgrad.transforms.cotangents import bare, finished, wrapped
+from fgrad.transforms.transfers import follow
 
 
 def gradient_of(cotangent: Any) -> Array:
@@ -67,6 +69,8 @@ def _seeds(outputs: list[Any], gradients: Any, connected: bool) -> list[tuple[No
             )
         else:
             seed = filled(x._type, 1).value
+        if GPUS:
+            seed = bare(follow(wrapped(seed, x._type), device_of(x)))
         if capture is not None:  # Or else the first steps would leave constants in the program.
             seed = capture.trace.lift(as_array(seed))
             capture.ran_backward |= not connected
@@ -221,6 +225,10 @@ def grad(
             "One of the differentiated Tensors appears to not have been used in the graph.",
             "Pass allow_unused=True to get None for it.",
         )
+    if GPUS:
+        found = {
+            x._node: follow(found[x._node], device_of(x)) for x in this.inputs if x._node in found
+        }
     return tuple(
         x.result_class.wrap(found[x._node]) if x._node in found else None for x in this.inputs
     )

@@ -13,6 +13,7 @@ import numpy as np
 from fgrad.core.array import Array, Tracer
 from fgrad.core.capture import Scope, here
 from fgrad.core.conversion import as_array, type_of
+from fgrad.core.devices import CPU, GPUS, device_of, is_traced
 from fgrad.core.errors import located
 from fgrad.core.memory import Memory
 from fgrad.core.types import ArrayType, array_type
@@ -25,6 +26,7 @@ from fgrad.numpy.arguments import operand
 from fgrad.numpy.picking import is_basic, rows
 from fgrad.primitives.shapes import reshape
 from fgrad.transforms.cotangents import wrapped
+from fgrad.transforms.transfers import device_name, gpu_name, to_device
 
 
 class BaseVariable(Differentiable):
@@ -112,12 +114,24 @@ class BaseVariable(Differentiable):
             x._rewire()
             before = x._value
             views.alias(source, x, silent=True)
-            x._value = before if isinstance(before, Tracer) and before.type is x._type else None
+            x._value = before if is_traced(before) and before.type is x._type else None
         x._silent = False
 
     def clone(self) -> Any:
         """A copy in memory of its own, through which gradients flow."""
         return run(clone, (self,))
+
+    def to_device(self, device: Any) -> Any:
+        """A copy on a device, through which gradients flow; or itself, if it is there."""
+        if device is None or device_of(self) == device_name(device):
+            return self
+        return lifted(to_device, self, str(device))
+
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> Any:
+        return self.to_device(gpu_name(device))
+
+    def cpu(self) -> Any:
+        return self.to_device(CPU)
 
     def view_by(self, function: Callable[..., Array], *static: Any) -> Any:
         """`function(self, *static)` as a view. The function may only rearrange elements."""
@@ -188,6 +202,9 @@ class BaseVariable(Differentiable):
         x = self._current()
         if x._node is not None or isinstance(x._value, Tracer):
             x.exported_value("numpy()")
+        if GPUS and device_of(x) != CPU:
+            problem = f"a variable on {device_of(x)} cannot share its memory with NumPy."
+            raise located(TypeError, problem, "Call cpu() first.")
         return views.share(x)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:

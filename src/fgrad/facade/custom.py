@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from fgrad.core.array import Array, Tracer
+from fgrad.core.array import Array
 from fgrad.core.capture import current_capture
 from fgrad.core.conversion import filled
+from fgrad.core.devices import is_traced
 from fgrad.core.errors import NotDifferentiableError, located
 from fgrad.core.graph import Node
 from fgrad.core.types import ArrayType
@@ -126,7 +127,7 @@ def custom_node(
     `backward(saved, gradients)` gives a gradient or None for each input.
     """
     derivative = _UsersBackward(name, inputs, outputs, saved, backward)
-    if any(isinstance(x._current()._value, Tracer) for x in (*inputs, *outputs)):
+    if any(is_traced(x._current()._value) for x in (*inputs, *outputs)):
         capture = current_capture()
         if capture is not None:  # The program keeps its rules, and must not keep their variables.
             capture.kept.append(held := partial(backward))
@@ -161,7 +162,7 @@ class CustomizableTrace(VariableTrace):
     def call_custom(self, one: Any, leaves: Sequence[Array]) -> list[Array] | None:
         states = list(map(contents, leaves))
         arrays = [wrapped(value, type) for value, type, _ in states]
-        if any(isinstance(x, Tracer) for x in arrays):
+        if any(is_traced(x) for x in arrays):
             return None
         kind, nodes = result_class(map(type, leaves)), [node for _, _, node in states]
         if not is_grad_enabled() or not any(nodes):

@@ -11,6 +11,7 @@ from typing import Any, Self
 from fgrad.core.array import Array, Tracer
 from fgrad.core.capture import PRESENT, Address, Capture, here
 from fgrad.core.conversion import contiguous
+from fgrad.core.devices import GPUS, device_of
 from fgrad.core.errors import located
 from fgrad.core.graph import Node
 from fgrad.core.memory import Memory, rewire
@@ -21,6 +22,7 @@ from fgrad.facade.holder import Holder, contents
 from fgrad.facade.modes import set_grad_enabled
 from fgrad.facade.sparse import SparseRows
 from fgrad.transforms.cotangents import wrapped
+from fgrad.transforms.transfers import follow
 
 # The `grad` of a stand-in, until the traced function reads or sets it.
 _UNREAD = object()
@@ -156,6 +158,9 @@ class Differentiable(Holder):
         return gradient
 
     def _accumulate(self, gradient: Any) -> None:
+        if GPUS and isinstance(gradient, Array):
+            with set_grad_enabled(isinstance(gradient, Holder)):
+                gradient = follow(gradient, device_of(self))
         earlier = None if self._grad is None else self._own_grad()
         if earlier is None:
             self._put_grad(gradient)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from fgrad.core import tree
-from fgrad.core.array import EAGER, Array, Tracer
+from fgrad.core.array import EAGER, Array
 from fgrad.core.capture import Capture, current_capture
 from fgrad.core.conversion import snapshot
+from fgrad.core.devices import GPUS, DeviceTrace, is_traced, with_lists_moved
 from fgrad.core.graph import Node, Tape
 from fgrad.core.ir import Program
 from fgrad.core.operation import Operation, borrow_operand, program_for
@@ -94,6 +95,7 @@ def _dispatch(function: Operation, operands: Sequence[Any], static: tuple[Any, .
         arrays.append(x._current() if isinstance(x, Holder) else x)
         if x is not given and type(x) is Array and type(x.value) is np.ndarray:
             live.append(x.value)
+    arrays = with_lists_moved(operands, arrays) if GPUS else arrays
     types = [x._type if isinstance(x, Holder) else x.type for x in arrays]
     program, structure = program_for(function, types, static)
     outputs = _call(program, arrays, _name(function), live)
@@ -112,9 +114,9 @@ def _call(program: Program, operands: Sequence[Any], name: str, live: list[Any])
     arrays = [wrapped(x._value, x._type) if isinstance(x, Holder) else x for x in operands]
     live += [x._value for x in operands if isinstance(x, Holder) and x._is_live()]
     top, capture = top_trace(arrays), current_capture()
-    if top is not EAGER:
+    if top is not EAGER and not isinstance(top, DeviceTrace):
         for place, x in enumerate(arrays):
-            if isinstance(x, Tracer):
+            if is_traced(x):
                 home = x.owner
                 if not recording and home.level < (MODE.since if kind.tracks else math.inf):
                     arrays[place] = wrapped(cut(x), x.type)

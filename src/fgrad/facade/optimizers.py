@@ -13,6 +13,7 @@ import fgrad.numpy as fnp
 from fgrad.core.array import Array
 from fgrad.core.capture import current_capture, weak_address
 from fgrad.core.cells import WatchedDict, is_capturing, live_item, watch, watch_item
+from fgrad.core.devices import device_of
 from fgrad.core.errors import located
 from fgrad.core.stateful import Change
 from fgrad.facade.base import BaseVariable
@@ -197,7 +198,10 @@ class Optimizer:
 
 
 def _restored(value: Any, parameter: Any) -> Any:
-    return parameter.result_class(_plain(value)) if _is_array(value) else copy.deepcopy(value)
+    if not _is_array(value):
+        return copy.deepcopy(value)
+    restored = parameter.result_class(_plain(value))
+    return restored.to_device(device_of(parameter)) if restored.ndim else restored
 
 
 class _Betas:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fgrad.core import tree
 from fgrad.core.array import Array, Tracer
+from fgrad.core.devices import CPU, is_traced
 from fgrad.core.errors import TracedValueError, located
 from fgrad.facade.base import BaseVariable
 from fgrad.facade.custom import CustomizableTrace
@@ -38,6 +39,8 @@ class Variable(BaseVariable, Tracer):  # type: ignore[misc]
     def __array_function__(self, *call: Any) -> Any:
         return _or_on_values(Array.__array_function__, self, call, {})  # type: ignore[attr-defined]
 
+    to = BaseVariable.to_device
+
     def copy(self) -> Any:
         return self.clone()
 
@@ -53,10 +56,11 @@ class Variable(BaseVariable, Tracer):  # type: ignore[misc]
     def __repr__(self) -> str:
         name, payload = type(self).__name__, self._payload()
         text = repr(payload)
-        if not isinstance(payload, Tracer):
+        if not is_traced(payload):
             text = np.array2string(np.asarray(payload), separator=", ", prefix=f"{name}(")
         state = ", requires_grad=True" if self.is_leaf else f", grad_fn={self.grad_fn}"
-        return f"{name}({text}, dtype={self.dtype}{state if self.requires_grad else ''})"
+        place = "" if self.device == CPU else f", device={self.device!r}"
+        return f"{name}({text}, dtype={self.dtype}{place}{state if self.requires_grad else ''})"
 
     __str__ = __repr__
 

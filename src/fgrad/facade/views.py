@@ -16,6 +16,7 @@ import numpy as np
 from fgrad.core.array import Array, Tracer
 from fgrad.core.capture import here
 from fgrad.core.conversion import as_array, borrow
+from fgrad.core.devices import GPUS, device_of, is_traced
 from fgrad.core.errors import TracedValueError, located
 from fgrad.core.graph import Node, countdown
 from fgrad.core.memory import Memory
@@ -25,13 +26,14 @@ from fgrad.core.types import ArrayType
 from fgrad.facade.history import notes_of
 from fgrad.facade.holder import COPIED_BYTES, Holder, Step, contents, cut
 from fgrad.facade.modes import MODE, enable_grad, is_grad_enabled
-from fgrad.facade.operations import run
+from fgrad.facade.operations import lifted, run
 from fgrad.numpy import indexing
-from fgrad.numpy.arguments import cast
+from fgrad.numpy.arguments import cast, operand
 from fgrad.numpy.picking import PICK, pick
 from fgrad.primitives import shapes
 from fgrad.transforms.cotangents import bare, wrapped
 from fgrad.transforms.custom import custom_jvp
+from fgrad.transforms.transfers import follow
 
 
 def view(x: Holder, function: Callable[..., Any] | None, static: Any) -> Any:
@@ -139,16 +141,16 @@ _replaced.defjvp(lambda values, tangents: (_replaced(*values), tangents[0]))
 
 def _catch_up(x: Holder, memory: Memory) -> None:
     base, steps = _graph_base(x)
-    is_traced = isinstance(memory.value, Tracer)
-    if steps and (base._node is not None or x._node is not None or is_traced):
+    has_tracer = is_traced(memory.value)
+    if steps and (base._node is not None or x._node is not None or has_tracer):
         with enable_grad():
             x._value, _, x._node = contents(_follow(base._snapshot(), steps))
-    elif x._node is not None and is_traced and isinstance(x._value, Tracer):
+    elif x._node is not None and has_tracer and is_traced(x._value):
         x._value = bare(_replaced(x._value, wrapped(cut(from_memory(x)), x._type)))
     elif not memory.shared:
         x._value = cut(from_memory(x)) if x._cut else from_memory(x)
     # What a loop's body computes from an outer value must not outlast the body.
-    if not is_traced or STATE.staging.level <= memory.value.owner.level:
+    if not has_tracer or STATE.staging.level <= memory.value.owner.level:
         x._seen = memory.version
 
 
@@ -190,6 +192,8 @@ def copy(value: Array, type: ArrayType) -> Array:
 def assign(x: Holder, value: Any) -> None:
     """Write into `x`, and so into all of its aliases."""
     x, enabled = here(x), is_grad_enabled()
+    if GPUS and device_of(value) != (device := device_of(x)):
+        value = lifted(lambda y: follow(operand(y), device), value)
     source = value._current() if isinstance(value, Holder) else None
     # The operation that computed the new value may well have saved the old one.
     moment = source._node.order + 0.5 if source is not None and source._node else next(countdown)

@@ -15,6 +15,7 @@ import fgrad.numpy as fnp
 from fgrad.core import tree
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled, type_of
+from fgrad.core.devices import device_of
 from fgrad.core.errors import located
 from fgrad.core.operation import apply
 from fgrad.core.types import FLOAT32, FLOAT64
@@ -23,6 +24,7 @@ from fgrad.primitives.elementwise import conjugate, convert, imag, make_complex,
 from fgrad.primitives.indexing import gather, scatter
 from fgrad.primitives.reductions import cummax_p
 from fgrad.primitives.shapes import reshape
+from fgrad.transforms.transfers import to_device
 
 Slots = dict[str, Any]
 # Settings that cost nothing at zero, because their term is left out.
@@ -190,7 +192,7 @@ class Rule:
     def initial_slot(self, name: str, x: Any) -> Array:
         like = type_of(x)
         fill = self.initial_slots[name] * (1 + 1j if like.dtype.kind == "c" else 1)
-        return filled(like.with_dtype(slot_dtype(like.dtype)), fill)
+        return to_device(filled(like.with_dtype(slot_dtype(like.dtype)), fill), device_of(x))
 
     def init(self, params: Any) -> dict[str, Any]:
         """The state before the first step: a count, and for each slot a tree like `params`."""

@@ -106,10 +106,9 @@ def require(condition: Any, problem: str, kind: type[Exception] = ValueError) ->
         raise located(kind, problem)
 
 
-def check_placement(order: Any = None, device: Any = None) -> None:
+def check_placement(order: Any) -> None:
     """An immutable array shows no memory layout, so every order gives the same array."""
     one_of("order", order, None, "C", "F", "A", "K")
-    one_of("device", device, None, "cpu")
 
 
 def cast_safely(x: Array, dtype: DType, casting: Any) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from fgrad.core import tree
 from fgrad.core.array import Array, with_weakness
 from fgrad.core.conversion import as_array, borrow, filled, type_of
+from fgrad.core.devices import CPU, device_of
 from fgrad.core.operation import apply, holds_tracer, operation
 from fgrad.core.types import BOOL, FLOAT64, DType, array_type, checked_dtype
 from fgrad.numpy import ufuncs
@@ -28,6 +29,7 @@ from fgrad.numpy.composite import Function, Weak, composite
 from fgrad.primitives import shapes
 from fgrad.primitives.elementwise import convert
 from fgrad.primitives.searching import checked
+from fgrad.transforms.transfers import device_name, to_device
 
 
 def _stack_as_data(*parts: Array) -> Array:
@@ -53,26 +55,26 @@ def astype(
     x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None, casting: str = "unsafe"
 ) -> Array:
     """`x` in another dtype. Arrays never change, so `copy` makes no difference."""
-    if device is not None:
-        check_placement(device=device)
     converted: Array = _astype(x, checked_dtype(dtype), casting)
-    return converted
+    return converted if device is None else to_device(converted, device)
 
 
 def asarray(
     a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: bool | None = None
 ) -> Array:
     """An immutable array with the values of `a`, which may be nested lists of traced values."""
-    if order or device:
-        check_placement(order, device)
+    if order:
+        check_placement(order)
     if copy is False:
         is_same = isinstance(a, Array) and (dtype is None or a.dtype == dtype)
+        is_same = is_same and (device is None or device_of(a) == device_name(device))
         require(is_same, "an immutable array of this data needs a copy, but copy=False.")
     if not isinstance(a, Array) and not holds_tracer(a):
         if type(a) in (int, float, bool, complex) or (dtype is not None and not np.ma.isMA(a)):
             a = np.asarray(a, dtype)
         a = as_array(a)
     x = with_weakness(operand(a), False)
+    x = x if device is None else to_device(x, device)
     return x if dtype is None or x.dtype == dtype else astype(x, dtype)
 
 
@@ -116,15 +118,20 @@ def full(
 
 def _constant(fill: int) -> tuple[Function, Function]:
     def make(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Array:
-        check_placement(order, device)
-        return filled(array_type(integers(shape), optional_dtype(dtype) or FLOAT64), fill)
+        check_placement(order)
+        made = filled(array_type(integers(shape), optional_dtype(dtype) or FLOAT64), fill)
+        return made if device is None else to_device(made, device)
 
     def make_like(
         a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
     ) -> Array:
-        return make(*_like(a, shape, dtype), order, device=device)
+        return make(*_like(a, shape, dtype), order, device=device or _gpu_of(a))
 
     return make, make_like
+
+
+def _gpu_of(a: Any) -> str | None:
+    return None if (device := device_of(a)) == CPU else device
 
 
 def _like(a: Any, shape: Any, dtype: Any) -> tuple[Any, Any]:
@@ -147,7 +154,7 @@ def full_like(
     device: Any = None,
 ) -> Array:
     shape, dtype = _like(a, shape, dtype)
-    return full(shape, fill_value, dtype, order, device=device)
+    return full(shape, fill_value, dtype, order, device=device or _gpu_of(a))
 
 
 def _untraced(function: Any, wrap: Function = borrow) -> Function:
@@ -164,9 +171,9 @@ def _untraced(function: Any, wrap: Function = borrow) -> Function:
         return value.item() if x.type.weak else value
 
     @wraps(function, ("__name__", "__qualname__"), ())
-    def made(*args: Any, **kwargs: Any) -> Any:
+    def made(*args: Any, device: Any = None, **kwargs: Any) -> Any:
         result = function(*map(known, args), **{name: known(x) for name, x in kwargs.items()})
-        return tree.map_leaves(lambda x: wrap(np.asarray(x)), result)
+        return tree.map_leaves(lambda x: to_device(wrap(np.asarray(x)), device), result)
 
     made.__doc__ = f"Like `np.{function.__name__}`. Its arguments cannot be traced."
     return made
@@ -210,8 +217,9 @@ def _spaced(body: Function) -> Function:
     traced, known = composite(body), _untraced(getattr(np, body.__name__))
 
     @wraps(body)
-    def spaced(*args: Any, **kwargs: Any) -> Any:
-        return (traced if holds_tracer([*args, *kwargs.values()]) else known)(*args, **kwargs)
+    def spaced(*args: Any, device: Any = None, **kwargs: Any) -> Any:
+        made = (traced if holds_tracer([*args, *kwargs.values()]) else known)(*args, **kwargs)
+        return made if device is None else tree.map_leaves(lambda x: to_device(x, device), made)
 
     return spaced
 
@@ -225,10 +233,7 @@ def linspace(
     retstep: bool = False,
     dtype: Any = None,
     axis: int = 0,
-    *,
-    device: Any = None,
 ) -> Any:
-    check_placement(device=device)
     require(operator.index(num) >= 0, f"the number of samples, {num}, must not be negative.")
     working = np.result_type(common_dtype([start, stop]), 1.0)
     start, stop, gaps = cast(start, working), cast(stop, working), num - bool(endpoint)

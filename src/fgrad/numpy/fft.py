@@ -14,6 +14,7 @@ from fgrad.numpy.arguments import axis_number, inexact, integers, reject, static
 from fgrad.primitives import fourier
 from fgrad.primitives.elementwise import conjugate, convert
 from fgrad.primitives.shapes import concatenate, pad, slice_axis
+from fgrad.transforms.transfers import to_device
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
@@ -115,20 +116,18 @@ def _frequencies(d: Array, n: int, half: bool) -> Any:
     return counts * (1.0 / (n * d))
 
 
-def _sample_count(n: Any, device: Any) -> int:
-    if device not in (None, "cpu"):
-        raise located(ValueError, f'the only device is "cpu", not {device!r}.')
+def _sample_count(n: Any) -> int:
     if not isinstance(n, (int, np.integer)):
         raise located(ValueError, f"n must be an integer, not {n!r}.")
     return int(n)
 
 
 def fftfreq(n: int, d: Any = 1.0, device: Any = None) -> Any:
-    return _frequencies(d, _sample_count(n, device), False)
+    return to_device(_frequencies(d, _sample_count(n), False), device)
 
 
 def rfftfreq(n: int, d: Any = 1.0, device: Any = None) -> Any:
-    return _frequencies(d, _sample_count(n, device), True)
+    return to_device(_frequencies(d, _sample_count(n), True), device)
 
 
 @operation(1)

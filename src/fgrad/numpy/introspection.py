@@ -12,7 +12,7 @@ from fgrad.numpy.arguments import axis_numbers, promotion_key
 from fgrad.numpy.creation import stack_nested
 
 __array_api_version__ = np.__array_api_version__
-# fgrad has NumPy's dtypes, defaults and one device, and uncompiled it has its capabilities too.
+# fgrad has NumPy's dtypes, defaults and default device, and uncompiled it has its capabilities too.
 __array_namespace_info__ = np.__array_namespace_info__
 
 

@@ -156,7 +156,7 @@ def roots(p: Any, *, strip_zeros: bool = True) -> Any:
     dtype = np.promote_types(p.dtype, np.complex64)
     if len(p) < 2:
         return zeros(0, dtype)
-    companion = eye(len(p) - 1, k=-1, dtype=p.dtype).at[0].set(-p[1:] / p[0])
+    companion = eye(len(p) - 1, k=-1, dtype=p.dtype, device=p.device).at[0].set(-p[1:] / p[0])
     return convert(linalg.eigvals(companion), dtype)
 
 

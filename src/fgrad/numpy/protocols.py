@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from fgrad.core.array import Array
+from fgrad.core.devices import CPU, device_of
 from fgrad.numpy import manipulation, pointwise, searching
-from fgrad.numpy.arguments import check_placement, one_of, require
+from fgrad.numpy.arguments import one_of, require
 from fgrad.numpy.composite import composite
 from fgrad.primitives.elementwise import bitcast
+from fgrad.transforms.transfers import gpu_name, to_device
 
 _VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _DLPACK_CPU = (1, 0)
@@ -33,9 +35,8 @@ def _dlpack(self: Array, /, *, copy: bool | None = None, **options: Any) -> Any:
 
 
 def _to_device(self: Array, device: Any, /, *, stream: None = None) -> Array:
-    check_placement(device=device)
     one_of("stream", stream, None)
-    return self
+    return to_device(self, device)
 
 
 @composite
@@ -67,7 +68,10 @@ MEMBERS: dict[str, Any] = {
     "__rdivmod__": lambda self, other: pointwise.divmod(other, self),
     "__round__": _round,
     "__contains__": lambda self, value: bool((self == value).any()),
-    "device": "cpu",
+    "device": property(device_of),
+    "to": lambda self, device: self.to_device(device),
+    "cuda": lambda self, device=None: self.to_device(gpu_name(device)),
+    "cpu": lambda self: self.to_device(CPU),
     "to_device": _to_device,
     "view": _view,
     "flat": property(manipulation.ravel),

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fgrad.core import tree
-from fgrad.core.array import Array, Tracer, with_weakness
+from fgrad.core.array import Array, with_weakness
 from fgrad.core.conversion import as_array
+from fgrad.core.devices import is_traced
 from fgrad.core.errors import located
 from fgrad.core.ir import Program
 from fgrad.core.staging import build, stage
@@ -55,7 +56,7 @@ def _branch(name: str, index: Array, branches: Sequence[Function], operands: Any
     def staged(branch: Function) -> Any:
         return stage(lambda *xs: branch(*structure.unflatten(xs)), types, name)
 
-    if isinstance(index, Tracer):
+    if is_traced(index):
         traced = [staged(branch) for branch in branches]
         out_types = _common_types(name, [(each.structure, each.output_types) for each in traced])
         programs, captured = share_captures(traced)

@@ -6,6 +6,7 @@ from typing import Any
 from fgrad.core import tree
 from fgrad.core.array import Array, DerivativeTracer, Trace
 from fgrad.core.conversion import filled
+from fgrad.core.devices import GPUS, device_of
 from fgrad.core.errors import NotDifferentiableError, located
 from fgrad.core.ir import Atom, Equation, Literal, Program, derivation
 from fgrad.core.staging import attribute_to, build
@@ -14,6 +15,7 @@ from fgrad.core.tracing import call
 from fgrad.core.types import ArrayType, common_type
 from fgrad.primitives.elementwise import convert
 from fgrad.transforms.flags import Flags, chosen, present, spread
+from fgrad.transforms.transfers import follow
 from fgrad.transforms.wrapper import flatten_arrays
 
 
@@ -152,6 +154,8 @@ def jvp(
     for x, direction in zip(leaves, directions):
         if not x.type.inexact and direction.known_value("an integer's tangent").any():
             raise not_inexact("jvp", x.type)
+    if GPUS:
+        directions = list(map(follow, directions, map(device_of, leaves)))
     with ForwardTrace() as trace:
         result, aux = split_aux(
             fun(*structure.unflatten(map(trace.pair, leaves, directions))), has_aux
@@ -159,6 +163,7 @@ def jvp(
         outputs, out_structure = flatten_arrays(result, trace)
         values, changes = trace.unpair(outputs)
     dense = [or_zeros(change, value.type) for change, value in zip(changes, values)]
+    dense = list(map(follow, dense, map(device_of, values))) if GPUS else dense
     pair = out_structure.unflatten(values), out_structure.unflatten(dense)
     if not has_aux:
         return pair

@@ -19,6 +19,7 @@ from fgrad.core import tree
 from fgrad.core.array import Array, Tracer
 from fgrad.core.capture import StateTouched
 from fgrad.core.conversion import borrow, contiguous
+from fgrad.core.devices import CPU, GPUS, device_of, is_traced
 from fgrad.core.errors import located
 from fgrad.core.ir import Program
 from fgrad.core.staging import Staged
@@ -48,16 +49,25 @@ _PATIENCE = 3
 class _Traced:
     """What one signature was traced to."""
 
-    def __init__(self, staged: Staged, plan: Plan, guards: list[Guard]) -> None:
+    def __init__(
+        self, staged: Staged, plan: Plan, guards: list[Guard], leaves: Sequence[Any]
+    ) -> None:
         self.program = staged.program.replace(compiler=compile_program)
         self.structure, self.plan, self.guards = staged.structure, plan, guards
         self.types = plan.types
+        self.constants = staged.captured  # The arrays on a GPU that it closes over.
+        self.devices = self.devices_of(leaves)
         self.dispatcher: Dispatcher | None = None
         self.watchers: list[Any] = []
 
     @cached_property
     def compiled(self) -> Function:
         return entry_point(self.program, self.types)
+
+    def devices_of(self, leaves: Sequence[Any]) -> dict[int, str]:
+        """By position, those of the inputs that are on a GPU."""
+        inputs = [*leaves, *[address.find(leaves) for address in self.plan.inputs]] if GPUS else []
+        return {n: device for n, device in enumerate(map(device_of, inputs)) if device != CPU}
 
     def failed(self, leaves: Sequence[Any]) -> str | None:
         """Why this cannot serve a call that has its signature, if it cannot."""
@@ -66,25 +76,34 @@ class _Traced:
         for address, type in zip(self.plan.inputs, self.types[len(leaves) :]):
             if not reason and address.find(leaves)._array_type() is not type:
                 reason = f"a variable that it reads is no longer {type}"
+        if not reason and self.devices_of(leaves) != self.devices:
+            reason = "an array that it reads is on another device"
         return reason or None
 
     def run(self, this: Call) -> list[Any]:
         plan = self.plan
         plan.settle(this.leaves)
         operands = this.arrays if plan.is_pure else plan.operands(this.leaves)
-        if not any(isinstance(x, Tracer) for x in operands) and not must_record(self.program):
+        is_plain = not any(isinstance(x, Tracer) for x in (*self.constants, *operands))
+        if is_plain and not must_record(self.program):
             return plan.finish(self.compiled(*map(contiguous, operands)), this.leaves)
-        return plan.finish(call(self.program, plan.operands(this.leaves)), this.leaves)
+        return plan.finish(
+            call(self.program, [*self.constants, *plan.operands(this.leaves)]), this.leaves
+        )
 
     def record(self, *leaves: Any) -> list[Any] | None:
-        """The entry point of a call that becomes one node on the tape."""
+        """The entry point of a call that becomes one node on the tape, or runs on a GPU."""
         kinds = [type(x) if isinstance(x, Stateful) else None for x in leaves]
         if STATE.scope is not None or kinds != self.plan.kinds or not all(map(is_array, leaves)):
             return None
-        operands = [] if self.plan.failed(leaves) else self.plan.operands(leaves)
+        if self.plan.failed(leaves):
+            return None
+        operands = self.plan.operands(leaves)
         if [x.type for x in operands] != self.types:
             return None
-        return self.plan.finish(call(self.program, operands), leaves)
+        if GPUS and self.devices_of(leaves) != self.devices:
+            return None
+        return self.plan.finish(call(self.program, self.constants + operands), leaves)
 
     def entry(self) -> Function:
         program, direct = self.program, self._direct_entry()
@@ -93,7 +112,7 @@ class _Traced:
         return lambda *leaves: None if must_record(program) else direct(*leaves)
 
     def _direct_entry(self) -> Function:
-        if self.plan.is_differentiable:
+        if self.plan.is_differentiable or self.constants or self.devices:
             return self.record
         if self.plan.is_pure and not any(self.plan.revivers):
             return self.compiled
@@ -158,7 +177,7 @@ class Jitted(Wrapper):
                 self._has_state = True
                 return self._call_slowly(this)
             plan.check_apart(this.leaves)
-            if staged.captured or not plan.is_reusable or WATCH.watcher:
+            if any(map(is_traced, staged.captured)) or not plan.is_reusable or WATCH.watcher:
                 return self._call_once(this, staged, plan)
             traced = self._remember(this, staged, plan)
         if traced.dispatcher is None and not this.is_traced():
@@ -203,7 +222,7 @@ class Jitted(Wrapper):
 
     def _remember(self, this: Call, staged: Staged, plan: Plan) -> _Traced:
         roots = (self.__wrapped__, *this.static.values(), *this.structure.classes())
-        traced = _Traced(staged, plan, rebinding_guards(*roots))
+        traced = _Traced(staged, plan, rebinding_guards(*roots), this.leaves)
         forget = partial(_forget, weakref.ref(self), this.signature)
         for place, key in this.signature.static:
             if type(key) is int:  # Known by its id, which must not outlive the object.

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fgrad.core import tree
-from fgrad.core.array import Array, Tracer, with_weakness
+from fgrad.core.array import Array, with_weakness
 from fgrad.core.conversion import as_array
+from fgrad.core.devices import is_traced
 from fgrad.core.errors import located
 from fgrad.core.ir import Program, Var
 from fgrad.core.operation import apply
@@ -198,7 +199,7 @@ def while_loop(
             if types != state.types:
                 break
             verdict = test(*carry)
-            if isinstance(verdict, Tracer):  # Such as a test on the tangents that jacfwd maps.
+            if is_traced(verdict):  # Such as a test on the tangents that jacfwd maps.
                 return None
             if not verdict:
                 break
@@ -243,7 +244,7 @@ def fori_loop(
 
     # The counter must be able to reach `upper`, which may be the wider of the two.
     first = lower if lower.dtype == upper.dtype else convert(lower, INT64)
-    if isinstance(lower, Tracer) or isinstance(upper, Tracer):
+    if is_traced(lower) or is_traced(upper):
         return while_loop(lambda carry: carry[0] < upper, step, (first, init_val))[1]
     steps = int(upper) - int(lower)
     if steps <= 0:  # Tracing the body would compute with its constants, which could raise.

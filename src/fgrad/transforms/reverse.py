@@ -6,6 +6,7 @@ from typing import Any
 from fgrad.core import tree
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled
+from fgrad.core.devices import GPUS, device_of
 from fgrad.core.errors import NotDifferentiableError, located
 from fgrad.core.graph import Node
 from fgrad.core.staging import StagingTrace
@@ -14,6 +15,7 @@ from fgrad.core.tracing import STATE
 from fgrad.transforms.cotangents import bare, finished
 from fgrad.transforms.forward import matching_leaves, not_inexact, or_zeros, split_aux
 from fgrad.transforms.tape import TapeTrace, backward, push_forward
+from fgrad.transforms.transfers import follow
 from fgrad.transforms.wrapper import (
     Transformed,
     flatten_arrays,
@@ -32,6 +34,7 @@ class Recording:
         self, function: Function, leaves: Sequence[Array], structure: tree.Structure, has_aux: bool
     ) -> None:
         self.structure, self.types = structure, [x.type for x in leaves]
+        self.devices = list(map(device_of, leaves)) if GPUS else None
         self.leaves = [Node(None, (), ()) for _ in leaves]
         with TapeTrace() as trace:
             tracked = [
@@ -53,10 +56,15 @@ class Recording:
         if isinstance(STATE.staging, StagingTrace):
             # Or else the first steps back would run now, and leave large constants in the program.
             cotangents = list(map(STATE.staging.lift, cotangents))
+        if GPUS:
+            cotangents = list(map(follow, cotangents, map(device_of, self.outputs)))
         reached = backward([(node, bare(x)) for node, x in zip(self.nodes, cotangents) if node])
-        return self.structure.unflatten(
+        gradients = (
             finished(reached[node]) if node in reached else filled(type, 0)
             for node, type in zip(self.leaves, self.types)
+        )
+        return self.structure.unflatten(
+            map(follow, gradients, self.devices) if self.devices else gradients
         )
 
     def pullback(self, cotangents: Any) -> Any:
@@ -67,6 +75,7 @@ class Recording:
 
     def pushforward(self, *tangents: Any) -> Any:
         given = matching_leaves(tangents, self.structure, self.types, "tangents", "primals")
+        given = list(map(follow, given, self.devices)) if self.devices else given
         reached = push_forward([node for node in self.nodes if node], dict(zip(self.leaves, given)))
         pairs = zip(self.nodes, self.outputs)
         return self.out_structure.unflatten(

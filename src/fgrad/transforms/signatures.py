@@ -7,8 +7,9 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from fgrad.core import tree
-from fgrad.core.array import Array, Tracer
+from fgrad.core.array import Array
 from fgrad.core.conversion import as_array, borrow
+from fgrad.core.devices import is_traced
 from fgrad.core.errors import located
 from fgrad.core.staging import Staged
 from fgrad.core.stateful import Stateful
@@ -105,7 +106,7 @@ class Call:
         )
 
     def is_traced(self) -> bool:
-        return any(isinstance(x, Tracer) for x in self.arrays)
+        return any(map(is_traced, self.arrays))
 
     @cached_property
     def signature(self) -> Signature:

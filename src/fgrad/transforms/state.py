@@ -166,6 +166,8 @@ def stage_with_state(
 
     def flat(*arrays: Array) -> list[Any]:
         assert isinstance(STATE.staging, StagingTrace)
+        for x, array in zip(leaves, arrays):
+            STATE.staging.place_like(array.value, x)
         with Capture(STATE.staging, pure) as capture:
             arguments = (
                 capture.adopt(x, Address(argument=number), array)

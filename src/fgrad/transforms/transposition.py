@@ -107,7 +107,9 @@ def transpose_program(
         return pack(results, [var.type for var in sources], out_forms)
 
     types = [var.type for var in others] + packed_types(program.output_types, forms)
-    return build(backward, types, like=program), tuple(out_forms)
+    transposed = build(backward, types, like=program)
+    transposed.is_pullback = True
+    return transposed, tuple(out_forms)
 
 
 def call_transposed(

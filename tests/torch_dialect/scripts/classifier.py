@@ -46,6 +46,7 @@ def train(model, compile):
         correct = 0
         with torch.no_grad():
             for inputs, targets in loader:
+                inputs, targets = inputs.to(device), targets.to(device)
                 _, predicted = torch.max(model(inputs).data, 1)
                 correct += (predicted == targets).sum().item()
         history.append(correct / len(loader.dataset))

@@ -14,9 +14,11 @@ from fgrad.compat.torch._refusals import unsupported
 from fgrad.compat.torch._tensor import Tensor, data_array, legacy_array
 from fgrad.compat.torch._translation import METHODS, Function, export, finished, sizes
 from fgrad.core.array import Array
+from fgrad.core.devices import device_of
 from fgrad.core.errors import located
 from fgrad.core.types import INT64, DType
 from fgrad.facade.base import BaseVariable
+from fgrad.transforms.transfers import to_device
 
 
 def as_factory(make: Callable[..., Array]) -> Function:
@@ -33,10 +35,10 @@ def as_factory(make: Callable[..., Array]) -> Function:
         out: Any = None,
         **options: Any,
     ) -> Any:
-        _devices.require_cpu(device)
+        device = _devices.placement(device)
         unsupported(function.__name__, layout=layout not in (None, _devices.layout.strided))
         dtype = numpy_dtype(dtype if out is None else out.dtype)
-        made = Tensor.wrap(make(*args, dtype=dtype, **options))
+        made = Tensor.wrap(to_device(make(*args, dtype=dtype, **options), device))
         if out is not None:
             return finished(made, out)
         return made.requires_grad_() if requires_grad else made
@@ -48,11 +50,16 @@ def factory(make: Callable[..., Array]) -> Function:
     return export(as_factory(make), method=False)
 
 
+def _given_or_gpu(device: Any, x: Any) -> Any:
+    return x.device if device is None and x.is_cuda else device
+
+
 def like(make: Function, name: str, spread: bool = True) -> None:
     """Export `name_like(x, ...)`, for a factory that takes its size first."""
 
     def function(input: Any, *args: Any, memory_format: Any = None, **options: Any) -> Any:
         options["dtype"] = options.get("dtype") or input.dtype
+        options["device"] = _given_or_gpu(options.get("device"), input)
         return (
             make(*args, size=input.shape, **options)
             if spread
@@ -63,8 +70,8 @@ def like(make: Function, name: str, spread: bool = True) -> None:
 
 
 def _as_method(make: Function, name: str) -> None:
-    METHODS[f"new_{name}"] = lambda self, *args, dtype=None, **options: make(
-        *args, dtype=dtype or self.dtype, **options
+    METHODS[f"new_{name}"] = lambda self, *args, dtype=None, device=None, **options: make(
+        *args, dtype=dtype or self.dtype, device=_given_or_gpu(device, self), **options
     )
 
 
@@ -154,15 +161,17 @@ export(from_numpy, method=False)
 export(as_tensor, "as_tensor", "asarray", method=False)
 
 
-def target_dtype(*targets: Any) -> Any:
-    """The dtype, if any, among the arguments of `to`, whose device must be the CPU."""
-    found = None
+def dtype_and_device(*targets: Any) -> tuple[Any, str | None]:
+    """What the arguments of `to` ask for. Either may be None."""
+    found, place = None, None
     for target in targets:
-        if isinstance(target, (dtype, Tensor)) or target in (bool, int, float, complex):
-            found = numpy_dtype(target.dtype if isinstance(target, Tensor) else target)
+        if isinstance(target, Tensor):
+            found, place = target.array_type.dtype, device_of(target)
+        elif isinstance(target, dtype) or target in (bool, int, float, complex):
+            found = numpy_dtype(target)
         else:
-            _devices.require_cpu(target)
-    return found
+            place = _devices.placement(target) or place
+    return found, place
 
 
 def to(
@@ -174,10 +183,11 @@ def to(
     copy: bool = False,
     memory_format: Any = None,
 ) -> Any:
-    wanted = target_dtype(*targets, device, dtype)
+    wanted, place = dtype_and_device(*targets, device, dtype)
+    moved = self.to_device(place)
     if wanted is None or wanted == self.array_type.dtype:
-        return self.clone() if copy else self
-    return converted(self, wanted)
+        return self.clone() if copy and moved is self else moved
+    return converted(moved, wanted)
 
 
 class _LegacyType(type):
@@ -186,8 +196,7 @@ class _LegacyType(type):
     dtype: Any
 
     def __call__(cls, *data: Any, device: Any = None) -> Any:
-        _devices.require_cpu(device)
-        return Tensor.wrap(legacy_array(data, numpy_dtype(cls.dtype)))
+        return Tensor(legacy_array(data, numpy_dtype(cls.dtype)), device=device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, Tensor) and instance.dtype is cls.dtype

@@ -1,11 +1,12 @@
-"""Devices, layouts and `Size`. Every tensor is strided and on the CPU."""
+"""Devices, layouts and `Size`. Every tensor is strided."""
 
 import enum
 import math
 import re
-from typing import Any, NoReturn, final
+from typing import Any, final
 
 from fgrad.core.errors import located
+from fgrad.transforms.transfers import device_name
 
 _DEVICE = re.compile(r"(cpu|cuda|mps|xpu|xla|hpu|meta)(?::(\d+))?")
 
@@ -39,17 +40,16 @@ class device:
 CPU = device("cpu")
 
 
-def no_accelerator(name: str = "cuda") -> NoReturn:
-    raise located(
-        RuntimeError,
-        f"{name.upper()} is not available: tensors of fgrad's PyTorch dialect live on the CPU.",
-        'Choose the device with "cuda" if torch.cuda.is_available() else "cpu".',
-    )
-
-
-def require_cpu(given: Any) -> None:
-    if given is not None and given is not CPU and given != "cpu" and device(given).type != "cpu":
-        no_accelerator(device(given).type)
+def placement(given: Any) -> str | None:
+    """fgrad's name for a `device` argument, or None if there is none."""
+    if given is None:
+        return None
+    wanted = device(given)
+    if wanted.type not in ("cpu", "cuda"):
+        problem = f"{wanted.type.upper()} is not available: fgrad runs on the CPU and on CUDA."
+        advice = 'Choose the device with "cuda" if torch.cuda.is_available() else "cpu".'
+        raise located(RuntimeError, problem, advice)
+    return "cpu" if wanted.type == "cpu" else device_name(wanted)
 
 
 class _Named(enum.Enum):

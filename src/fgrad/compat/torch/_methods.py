@@ -4,7 +4,6 @@ from typing import Any
 
 import fgrad.numpy as fnp
 from fgrad.compat.torch import _creation, _indexing, _products, _random, _shapes  # noqa: F401
-from fgrad.compat.torch._devices import no_accelerator
 from fgrad.compat.torch._dtypes import BY_NAME, LEGACY_NAMES, dtype, promoted
 from fgrad.compat.torch._elementwise import binary, choose, power, unary
 from fgrad.compat.torch._refusals import lacks, unsupported
@@ -125,10 +124,10 @@ def attach() -> None:
         "to": _creation.to,
         "type": _creation.type_method,
         "type_as": lambda self, other: _creation.to(self, other),
-        "cpu": lambda self: self,
         "pin_memory": lambda self: self,
-        "cuda": lambda self, *args, **options: no_accelerator(),
-        "new": lambda self, *data: Tensor.wrap(legacy_array(data, self.array_type.dtype)),
+        "new": lambda self, *data: Tensor(
+            legacy_array(data, self.array_type.dtype), device=self.device
+        ),
         "view": _view,
         "view_as": lambda self, other: _shapes.view(self, other.shape),
         "reshape_as": lambda self, other: _shapes.reshape(self, other.shape),

@@ -89,7 +89,7 @@ def _body(values: Values) -> str:
     return nested(values, len(_PREFIX))
 
 
-def tensor_text(values: Values, *suffixes: str) -> str:
+def tensor_text(values: Values, *suffixes: str, device: str = "cpu") -> str:
     if values.size:
         text, implied = _body(values), values.dtype == scalar_dtype(values.dtype.kind)
     else:
@@ -97,7 +97,8 @@ def tensor_text(values: Values, *suffixes: str) -> str:
     size = [f"size={values.shape}"] if not values.size and values.ndim != 1 else []
     text = _PREFIX + text
     used = len(text) - text.rfind("\n") + 1
-    for suffix in (*size, *([] if implied else [f"dtype=torch.{values.dtype}"]), *suffixes):
+    place = [] if device == "cpu" else [f"device={device!r}"]
+    for suffix in (*place, *size, *([] if implied else [f"dtype=torch.{values.dtype}"]), *suffixes):
         if used + len(suffix) + 2 > _options["linewidth"]:
             text, used = f"{text},\n{' ' * len(_PREFIX)}{suffix}", len(_PREFIX) + len(suffix)
         else:

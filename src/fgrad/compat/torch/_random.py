@@ -6,7 +6,7 @@ from typing import Any, Self
 import fgrad.numpy as fnp
 from fgrad import random
 from fgrad.compat.torch._creation import factory, like, shape_of
-from fgrad.compat.torch._devices import CPU, require_cpu
+from fgrad.compat.torch._devices import CPU, placement
 from fgrad.compat.torch._dtypes import DEFAULTS, floating
 from fgrad.compat.torch._tensor import Tensor
 from fgrad.compat.torch._translation import METHODS, Function, export, translate
@@ -20,10 +20,8 @@ from fgrad.transforms.batching import vmap
 class Generator:
     """One of the facade's streams of keys, whose state shows as a tensor."""
 
-    device = CPU
-
     def __init__(self, device: Any = None) -> None:
-        require_cpu(device)
+        self.device = CPU if placement(device) in (None, "cpu") else type(CPU)(device)
         self.stream = randomness.Generator()
 
     def manual_seed(self, seed: int) -> Self:

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fgrad.compat.torch._devices import CPU, Size, require_cpu
+from fgrad.compat.torch._devices import CPU, Size, placement
 from fgrad.compat.torch._dtypes import BY_NUMPY, common_dtype
 from fgrad.compat.torch._random import default_generator
+from fgrad.compat.torch._refusals import unsupported
 from fgrad.compat.torch._tensor import Tensor
 from fgrad.core.conversion import type_of
 from fgrad.facade.modes import enable_grad, no_grad
@@ -32,7 +33,9 @@ SETTINGS = {
     "inference_mode": _inference_mode,
     "default_generator": default_generator,
     "get_default_device": lambda: CPU,
-    "set_default_device": require_cpu,
+    "set_default_device": lambda device: unsupported(
+        "set_default_device", a_gpu=placement(device) not in (None, "cpu")
+    ),
     "use_deterministic_algorithms": _always_so,
     "set_float32_matmul_precision": _always_so,
 }

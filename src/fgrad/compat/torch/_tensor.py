@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fgrad.compat.torch._devices import CPU, Size, layout, require_cpu
+from fgrad.compat.torch._devices import Size, device, layout, placement
 from fgrad.compat.torch._dtypes import BY_NUMPY, DEFAULTS, can_cast, promote, scalar_dtype
 from fgrad.compat.torch._layout import keeps_order
 from fgrad.compat.torch._printing import tensor_text
 from fgrad.compat.torch._refusals import unsupported
 from fgrad.core import tree
-from fgrad.core.array import Array, Tracer
+from fgrad.core.array import Array
 from fgrad.core.conversion import borrow
+from fgrad.core.devices import device_of, is_traced
 from fgrad.core.errors import TracedValueError, located
 from fgrad.core.types import DType
 from fgrad.facade import views
@@ -55,18 +56,23 @@ def _grad_fn(node: Any) -> Any:
     return None if node is None else _grad_fn_class(node.name())(node)
 
 
+_device_named = functools.cache(device)
+
+
 class Tensor(BaseVariable):
     """`Tensor(values)` and `Tensor(*sizes)` have the default dtype."""
 
     rank = 1
     __array_priority__ = 1000  # NumPy's operators then leave the work to the tensor's.
-    device, layout = CPU, layout.strided
-    is_cpu, is_cuda, is_sparse = True, False, False
+    layout, is_sparse = layout.strided, False
+    device = property(lambda self: _device_named(device_of(self)))
+    is_cpu = property(lambda self: device_of(self) == "cpu")
+    is_cuda = property(lambda self: device_of(self) != "cpu")
 
     def __init__(self, *data: Any, device: Any = None) -> None:
-        require_cpu(device)
         is_kept = len(data) == 1 and isinstance(data[0], (BaseVariable, Array))
-        super().__init__(data[0] if is_kept else legacy_array(data, DEFAULTS.floating))
+        values = data[0] if is_kept else legacy_array(data, DEFAULTS.floating)
+        super().__init__(values if device is None else values.to_device(placement(device)))
 
     @property
     def shape(self) -> Size:
@@ -93,6 +99,9 @@ class Tensor(BaseVariable):
         if dim is not None and not -len(shape) <= dim < len(shape):
             raise located(IndexError, f"dimension {dim} is out of range for shape {shape}.")
         return Size(shape) if dim is None else shape[dim]
+
+    def get_device(self) -> int:
+        return self.device.index if self.is_cuda else -1
 
     def dim(self) -> int:
         return self.array_type.ndim
@@ -137,9 +146,9 @@ class Tensor(BaseVariable):
             values = known_values(self, "repr")
         except TracedValueError:
             return f"tensor(<traced>, size={tuple(self.shape)}, dtype={self.dtype})"
-        if self.grad_fn is not None:
-            return tensor_text(values, f"grad_fn=<{self.grad_fn.name()}>")
-        return tensor_text(values, *["requires_grad=True"] * self.requires_grad)
+        state = ["requires_grad=True"] * self.requires_grad
+        state = state if self.grad_fn is None else [f"grad_fn=<{self.grad_fn.name()}>"]
+        return tensor_text(values, *state, device=device_of(self))
 
     __str__ = __repr__
 
@@ -180,7 +189,7 @@ def _integers_first(x: Tensor, key: Any) -> tuple[Any, Any]:
     order the result's axes differently."""
     if type(key) is not tuple or is_basic(key) or not any(map(_is_integer, key)):
         return x, key
-    if any(isinstance(e, Tensor) and _is_integer(e) and isinstance(e.array, Tracer) for e in key):
+    if any(isinstance(e, Tensor) and _is_integer(e) and is_traced(e.array) for e in key):
         # An integer with no value yet cannot make a view.
         is_array = lambda e: not _is_integer(e) and not is_basic(e)
         unsupported("an index", traced_integer_with_arrays=any(map(is_array, key)))

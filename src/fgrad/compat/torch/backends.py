@@ -7,8 +7,13 @@ from fgrad.compat.torch.cuda import is_available
 
 __getattr__ = missing_names(__name__)
 
-mps = SimpleNamespace(is_available=is_available, is_built=is_available)
+
+def _never() -> bool:
+    return False
+
+
+mps = SimpleNamespace(is_available=_never, is_built=_never)
 cuda = SimpleNamespace(is_built=is_available, matmul=SimpleNamespace(allow_tf32=False))
 cudnn = SimpleNamespace(
-    is_available=is_available, enabled=True, benchmark=False, deterministic=False, allow_tf32=True
+    is_available=_never, enabled=True, benchmark=False, deterministic=False, allow_tf32=True
 )

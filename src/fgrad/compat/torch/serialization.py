@@ -3,10 +3,11 @@
 from typing import Any
 
 import fgrad
-from fgrad.compat.torch._devices import require_cpu
+from fgrad.compat.torch._devices import placement
 from fgrad.compat.torch._refusals import missing_names
-from fgrad.compat.torch._tensor import as_tensors
+from fgrad.compat.torch._tensor import Tensor, as_tensors
 from fgrad.compat.torch.nn.modules import Module
+from fgrad.core import tree
 from fgrad.core.errors import located
 
 __getattr__ = missing_names(__name__)
@@ -20,7 +21,11 @@ def save(obj: Any, f: Any) -> None:
 
 
 def load(f: Any, map_location: Any = None, *, weights_only: bool | None = None) -> Any:
-    """No file runs code, whatever `weights_only` says."""
-    if not callable(map_location) and not isinstance(map_location, dict):
-        require_cpu(map_location)
-    return as_tensors(fgrad.load(f))
+    """No file runs code, whatever `weights_only` says.
+
+    A file records no devices, so tensors come to the CPU unless `map_location` names a GPU.
+    """
+    is_device = not callable(map_location) and not isinstance(map_location, dict)
+    place = placement(map_location) if is_device else None
+    move = lambda x: x.to_device(place) if isinstance(x, Tensor) else x
+    return tree.map_leaves(move, as_tensors(fgrad.load(f)))

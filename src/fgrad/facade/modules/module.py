@@ -18,6 +18,7 @@ from fgrad.facade.modules.members import Members, dotted
 from fgrad.facade.parameters import zero_gradients
 from fgrad.facade.variable import Parameter
 from fgrad.primitives.elementwise import convert
+from fgrad.transforms.transfers import device_name, gpu_name, to_device
 
 Layer = TypeVar("Layer", bound="Module")
 
@@ -105,9 +106,7 @@ class Module(Members):
         return FLOAT32 if dtype is None else checked_dtype(dtype)
 
     def _constant(self, shape: Sequence[int], fill: float, device: Any, dtype: Any) -> Array:
-        if device is not None and str(device).split(":")[0] != "cpu":
-            raise located(RuntimeError, f"cannot use {device}: fgrad runs on the CPU, not CUDA.")
-        return filled(array_type(tuple(shape), self.resolve_dtype(dtype)), fill)
+        return to_device(filled(array_type(tuple(shape), self.resolve_dtype(dtype)), fill), device)
 
     def _add_parameters(self, device: Any, dtype: Any, **shapes: Sequence[int] | None) -> None:
         """Zeros of the given shapes. None registers a name as absent."""
@@ -152,11 +151,26 @@ class Module(Members):
         dtype = checked_dtype(dtype)
         if dtype.kind not in "fc":
             raise located(TypeError, f"a module's dtype must be floating-point, not {dtype}.")
+        return self._convert(lambda x: convert(x, dtype) if x.type.inexact else x)
+
+    def to(self, device: Any) -> Self:
+        """Move the parameters, their gradients and the buffers to a device, in place."""
+        name = device_name(device)
+        return self._convert(lambda x: to_device(x, name))
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to(gpu_name(device))
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def _convert(self, change: Callable[[Array], Array]) -> Self:
         for member in [*self.parameters(), *self.buffers()]:
-            if member.array_type.inexact and member.array_type.dtype != dtype:
-                gradient = member.grad if member.is_leaf else None
-                for each in (member, gradient) if isinstance(gradient, BaseVariable) else (member,):
-                    each.data = each.result_class.wrap(convert(each.array, dtype))
+            gradient = member.grad if member.is_leaf else None
+            for each in (member, gradient) if isinstance(gradient, BaseVariable) else (member,):
+                before = each.array
+                if (after := change(before)) is not before:
+                    each.data = each.result_class.wrap(after)
         return self
 
     # ---- state

@@ -40,7 +40,7 @@ class _BatchNorm(_Normalization):
         shape = (num_features,) if affine else None
         self._add_parameters(device, dtype, weight=shape, bias=shape)
         zeros = self._constant((num_features,), 0, device, dtype)
-        count = fnp.zeros((), np.int64)
+        count = fnp.zeros((), np.int64, device=device)
         starts = {"running_mean": zeros, "running_var": zeros, "num_batches_tracked": count}
         for name, start in starts.items():
             self.register_buffer(name, start if track_running_stats else None)

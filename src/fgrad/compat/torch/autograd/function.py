@@ -5,7 +5,7 @@ from typing import Any
 
 from fgrad.compat.torch._refusals import missing_names
 from fgrad.compat.torch._tensor import Tensor
-from fgrad.core.array import Tracer
+from fgrad.core.devices import is_traced
 from fgrad.core.errors import located
 from fgrad.facade.custom import custom_node
 from fgrad.facade.modes import is_grad_enabled, no_grad
@@ -21,7 +21,7 @@ def _needs_gradient(x: Any) -> bool:
     """A traced tensor may be differentiated by a transform, of which `requires_grad` is unaware."""
     if not _is_tensor(x) or not x.array_type.inexact:
         return False
-    return bool(x.requires_grad or isinstance(x._payload(), Tracer))
+    return bool(x.requires_grad or is_traced(x._payload()))
 
 
 def _replaced(values: Any, is_replaced: Any, replacements: Any) -> tuple[Any, ...]:

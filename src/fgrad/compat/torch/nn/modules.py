@@ -3,8 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import fgrad.nn
-from fgrad.compat.torch._creation import target_dtype
-from fgrad.compat.torch._devices import no_accelerator
+from fgrad.compat.torch._creation import dtype_and_device
 from fgrad.compat.torch._dtypes import DEFAULTS
 from fgrad.compat.torch._refusals import missing_names
 from fgrad.compat.torch._tensor import Parameter, Tensor
@@ -30,16 +29,12 @@ class Module(fgrad.nn.Module):
         non_blocking: bool = False,
         memory_format: Any = None,
     ) -> Self:
-        wanted = target_dtype(*targets, device, dtype)
+        wanted, place = dtype_and_device(*targets, device, dtype)
         if wanted is not None and wanted.kind not in "fc":
             raise located(TypeError, f"Module.to only takes floating point dtypes, not {wanted}.")
+        if place is not None:
+            super().to(place)
         return self if wanted is None else self.astype(wanted)
-
-    def cpu(self) -> Self:
-        return self
-
-    def cuda(self, device: Any = None) -> Self:
-        no_accelerator()
 
     def half(self) -> Self:
         return self.astype("float16")
