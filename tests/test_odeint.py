@@ -174,3 +174,49 @@ def test_the_derivative_of_a_solve_that_fails_raises(derive):
 def test_bad_input_is_named(changes, error, message):
     with pytest.raises(error, match=message):
         odeint(**{"func": lambda y, t: -y, "y0": [1, 2], "t": [0, 1, 2], **changes})
+
+
+def test_a_tuple_after_the_times_is_read_as_the_function_wants_it():
+    spread = odeint(lambda y, t, a, b: a - b * y, 0.0, TIMES, (1.0, 2.0))
+    whole = odeint(lambda y, t, p: p[0] - p[1] * y, 0.0, TIMES, (1.0, 2.0), mxstep=0)
+    np.testing.assert_allclose([spread, whole], [(1 - np.exp(-2 * TIMES)) / 2] * 2, atol=1e-7)
+    with pytest.raises(TypeError, match="one argument or all"):
+        odeint(lambda y, t, k: 2 * k * y, [1.0, 1.0], TIMES, (0.5,))
+    with pytest.raises(TypeError, match="args must be a tuple"):
+        odeint(lambda y, t, k: k * y, 1.0, TIMES, args={"k": 1})
+
+
+def test_the_stiff_method_leaves_a_point_of_infinite_slope():
+    tank = lambda y, t: 1 - np.sqrt(y)
+    time_to_fill = -2 * (0.5 + np.log(0.5))  # To a level of 1/4.
+    for start in (0.0, 1e-300, 1e-20):
+        assert abs(odeint(tank, start, [0, time_to_fill], method="stiff")[-1] - 0.25) < 1e-6
+    assert abs(odeint(lambda y, t: np.sqrt(t), 0.0, [0, 1], method="stiff")[-1] - 2 / 3) < 1e-6
+
+
+def test_slopes_in_small_values_are_accurate():
+    forced = fgrad.grad(lambda a: odeint(lambda y, t: a * np.cos(9 * t) - y, 0.0, [0, 10])[-1])
+    wanted = (np.cos(90) + 9 * np.sin(90) - np.exp(-10)) / 82
+    np.testing.assert_allclose([forced(a) for a in (0.0, 1e-12, 1e-6)], wanted, rtol=1e-5)
+    decayed = fgrad.grad(lambda y0: odeint(lambda y, t: -y, y0, [0, 5])[-1])
+    np.testing.assert_allclose(decayed(1e-12), np.exp(-5), rtol=1e-4)
+
+
+def test_a_jump_in_a_huge_slope_does_not_stop_the_solve():
+    end = lambda k: odeint(lambda y, t: np.where(t > 50, k * 1e20, 0) - y, 0.0, [0, 51])[-1]
+    np.testing.assert_allclose(fgrad.grad(end)(1e-20), 1e20 * (1 - np.exp(-1)), rtol=1e-5)
+
+
+def test_times_far_from_zero():
+    found = odeint(lambda y, t: -y, 1.0, 1e13 + np.arange(3.0))
+    np.testing.assert_allclose(found, np.exp(-np.arange(3.0)), rtol=1e-6)
+
+
+def test_a_custom_rule_compiles_once(monkeypatch, capsys):
+    sine = fgrad.custom_jvp(lambda x: np.sin(x))
+    sine.defjvps(lambda dx, out, x: np.cos(x) * dx)
+    solve = lambda a: odeint(lambda y, t: sine(a * t), 0.0, [0, 1])[-1]
+    solve(2.0)
+    monkeypatch.setenv("FGRAD_LOG", "compile")
+    np.testing.assert_allclose(solve(3.0), (1 - np.cos(3)) / 3, rtol=1e-6)
+    assert not capsys.readouterr().err

@@ -41,11 +41,14 @@ def _arguments_first(program: Program, operands: int) -> Program:
 
 
 def shared_program(
-    function: Callable[..., Any], types: Sequence[ArrayType], name: str
+    function: Callable[..., Any],
+    types: Sequence[ArrayType],
+    name: str,
+    input_names: Callable[[], Sequence[str]] = tuple,
 ) -> tuple[Program, list[Array]]:
     """Trace a function to a program of `(*arguments, *operands)`, and give those operands: the
     data and the traced values that it closed over. What is derived from the program is compiled."""
-    staged = stage(function, types, name)
+    staged = stage(function, types, name, input_names)
     program, data = canonical(staged.program)
     operands = [*map(contiguous, data), *staged.captured]
     return _arguments_first(program, len(operands)), operands

@@ -6,7 +6,7 @@ Differential Equations".
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -157,10 +157,26 @@ def _state(vector: Array, like: State) -> State:
     return state
 
 
+def _finite(slopes: Array) -> Any:
+    """An infinite slope, as of a square root at zero, would hold the state still and show no error.
+    Without it the step has a lower order, which its estimated error does show."""
+    return fnp.where(fnp.isfinite(slopes), slopes, 0)
+
+
+def _stiff_error(fifth: Array, sixth: Array, undamped: Array, end: Array) -> Any:
+    """The last stage, damped by the Jacobian, unless that does not hold across the step.
+
+    The last two stages are Newton steps on one equation. If the first one gained nothing, the
+    Jacobian is far too steep, as that of a square root is near zero, and hides the error.
+    """
+    is_stuck = (10 * abs(fifth - sixth) < abs(sixth)) & (1000 * abs(sixth) > abs(end))
+    return fnp.where(is_stuck, undamped, sixth)
+
+
 def _stiff_step(field: Field, point: Point, t: Array, h: Array) -> Step:
     y, slope = point
-    jacobian = jacfwd(lambda vector: _vector(field(_state(vector, y), t)))(_vector(y))
-    drift = scaled(h, jvp(lambda t: field(y, t), (t,), (np.float64(1),))[1])
+    jacobian = _finite(jacfwd(lambda vector: _vector(field(_state(vector, y), t)))(_vector(y)))
+    drift = scaled(h, [*map(_finite, jvp(lambda t: field(y, t), (t,), (np.float64(1),))[1])])
     matrix = scaled(1 / (_GAMMA * h), [identity_like(jacobian)])[0] - jacobian
     # A singular matrix gives NaN, for which the step is tried again with another size.
     inverted = inverse(matrix, singular=slogdet(matrix)[0] == 0)
@@ -173,7 +189,8 @@ def _stiff_step(field: Field, point: Point, t: Array, h: Array) -> Step:
         stages.append(_state(inverted @ _vector(mixed([1, weight], [side, drift])), y))
     curve = [mixed(weights, stages) for weights in _STIFF_CURVE]
     end = added(y, curve[0])
-    return Step(end, field(end, t + h), stages[-1], curve)
+    error = list(map(_stiff_error, stages[-2], stages[-1], scaled(_GAMMA * h, side), end))
+    return Step(end, field(end, t + h), error, curve)
 
 
 METHODS = {"explicit": Method(_explicit_step, 5, 4), "stiff": Method(_stiff_step, 4, 3)}

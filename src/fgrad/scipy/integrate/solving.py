@@ -1,19 +1,18 @@
 """`odeint`: from the user's function, state and options to one compiled solve."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import fgrad.numpy as fnp
-from fgrad.compiler import compile_program
 from fgrad.core import tree
 from fgrad.core.array import Array
-from fgrad.core.canonical import canonical
 from fgrad.core.errors import located
 from fgrad.core.ir import Program, derivation
-from fgrad.core.staging import build, stage
+from fgrad.core.staging import build
 from fgrad.core.tracing import call
 from fgrad.core.types import FLOAT64, INT64, PYTHON_SCALAR_TYPES, ArrayType
 from fgrad.primitives.checks import unless_failed
@@ -22,9 +21,12 @@ from fgrad.primitives.elementwise import convert
 from fgrad.primitives.searching import checked
 from fgrad.scipy.integrate.methods import METHODS, State
 from fgrad.scipy.integrate.stepping import Limits, integrate
+from fgrad.scipy.states import conformed, for_leaves
 from fgrad.transforms.flags import Flags
+from fgrad.transforms.sharing import shared_program
 
 _SCIPY_TOLERANCE = 1.49012e-8
+_MOST_STEPS = 100_000
 
 
 class IntegrationError(RuntimeError):
@@ -57,9 +59,11 @@ def _solve(field: Program, method: str, probed: Flags, *operands: Array) -> Stat
     is_valid = functools.reduce(fnp.logical_and, [fnp.all(x >= 0) for x in (rtol, *atol)])
     rtol = checked(is_valid, rtol, problem="odeint's rtol and atol must not be negative.")
     hmax = checked(hmax >= 0, hmax, problem="odeint's hmax must not be negative.")
-    # As in SciPy, zero means no limit on the size.
+    mxstep = checked(mxstep >= 0, mxstep, problem="odeint's mxstep must not be negative.")
+    # As in SciPy, zero stands for the default.
+    mxstep = fnp.where(mxstep == 0, _MOST_STEPS, mxstep)
     limits = Limits(rtol, atol, fnp.where(hmax == 0, np.inf, hmax), mxstep)
-    field_of = lambda given: lambda y, t: call(field, [*given, *y, t])
+    field_of = lambda given: lambda y, t: call(field, [*y, t, *given])
     states, final = integrate(
         METHODS[method], field_of, parameters, y0, times, limits, probed[: held + count]
     )
@@ -73,8 +77,7 @@ def _solver(field: Program, method: str, types: tuple[ArrayType, ...]) -> Progra
     def variant(probed: Flags) -> Program:
         return build(functools.partial(_solve, field, method, probed), types)
 
-    whole = build(lambda *xs: rederived_p(*xs, body=variant(()), variant=variant), types)
-    return whole.replace(compiler=compile_program)
+    return build(lambda *xs: rederived_p(*xs, body=variant(()), variant=variant), types, like=field)
 
 
 def _is_vector(x: Any) -> bool:
@@ -91,31 +94,29 @@ def _initial(leaf: Any) -> Array:
     return x if x.type.inexact else convert(x, FLOAT64)
 
 
-def _slopes(returned: Any, structure: tree.Structure) -> list[Any]:
-    """What stands for each of the state's leaves. Any sequence may stand for a tuple."""
-    if structure.kind is None:
-        return [returned]
-    if (
-        issubclass(structure.kind, (list, tuple))
-        and (isinstance(returned, (list, tuple)) or getattr(returned, "ndim", 0) > 0)
-        and len(returned) == len(structure.children)
-    ):
-        children = returned
-    else:
-        shallow = structure._replace(children=(tree.LEAF,) * len(structure.children))
-        children = shallow.flatten_up_to(returned)
-    return [x for pair in zip(children, structure.children) for x in _slopes(*pair)]
+def _accepts(func: Callable[..., Any], arguments: Sequence[Any]) -> bool:
+    try:
+        inspect.signature(func).bind(None, None, *arguments)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
-def _conformed(slope: Any, like: Array, name: str) -> Array:
-    slope = fnp.asarray(slope)
-    if slope.shape != like.shape and not slope.size == like.size == 1:
-        problem = f"odeint's {name} has shape {like.shape}, but its slope has {slope.shape}."
-        raise located(ValueError, problem)
-    if slope.dtype.kind == "c" and like.dtype.kind != "c":
-        problem = f"odeint's {name} is real, but its slope is complex."
-        raise located(TypeError, problem, "Make the initial state complex.")
-    return convert(fnp.reshape(slope, like.shape), like.dtype)
+def _arguments(func: Callable[..., Any], extra: tuple[Any, ...], args: Any) -> tuple[Any, ...]:
+    """SciPy reads a tuple after `t` as all the arguments, and JAX as one of them."""
+    if not isinstance(args, (tuple, list)):
+        problem = f"odeint's args must be a tuple, not {type(args).__name__}."
+        raise located(TypeError, problem, "For one argument, write args=(value,).")
+    if args or len(extra) != 1 or type(extra[0]) is not tuple or not _accepts(func, extra[0]):
+        return *extra, *args
+    if _accepts(func, extra):
+        raise located(
+            TypeError,
+            "odeint cannot tell whether the tuple after t is one argument or all of them.",
+            "To spread it, as SciPy does, write args=values.",
+            "To pass it whole, write args=(values,).",
+        )
+    return extra[0]
 
 
 def _scalar(value: Any, name: str) -> Array:
@@ -134,7 +135,7 @@ def odeint(
     rtol: Any = None,
     atol: Any = None,
     method: str = "explicit",
-    mxstep: Any = 100_000,
+    mxstep: Any = _MOST_STEPS,
     hmax: Any = np.inf,
     tfirst: bool = False,
 ) -> Any:
@@ -166,22 +167,22 @@ def odeint(
         )
         raise located(ValueError, problem)
 
+    extra = _arguments(func, extra, args)
+
     def field(*arguments: Array) -> State:
         pair = structure.unflatten(arguments[:-1]), arguments[-1]
-        slopes = _slopes(func(*(pair[::-1] if tfirst else pair), *extra, *args), structure)
-        return [
-            _conformed(x, y, f"y{path}") for x, y, path in zip(slopes, state, structure.paths())
-        ]
+        slopes = func(*(pair[::-1] if tfirst else pair), *extra)
+        return conformed(slopes, structure, state, "odeint's y", "slope")
 
-    staged = stage(field, [*(x.type.strong for x in state), PYTHON_SCALAR_TYPES[float]], "odeint")
-    program, constants = canonical(staged.program)
+    types = [*(x.type.strong for x in state), PYTHON_SCALAR_TYPES[float]]
+    names = lambda: [*(f"y{path}" for path in structure.paths()), "t"]
+    program, parameters = shared_program(field, types, "odeint", names)
     default = max(_SCIPY_TOLERANCE, *(100 * float(np.finfo(x.dtype).eps) for x in state))
     atol = default if atol is None else atol
     is_shared = _is_vector(atol) or not tree.flatten(atol)[1].kind
-    each = [atol] * len(state) if is_shared else _slopes(atol, structure)
+    each = [atol] * len(state) if is_shared else for_leaves(atol, structure)
     operands = [
-        *constants,
-        *staged.captured,
+        *parameters,
         *state,
         *(fnp.broadcast_to(fnp.asarray(a, FLOAT64), x.shape) for a, x in zip(each, state)),
         convert(times, FLOAT64),

@@ -43,11 +43,12 @@ class Progress(NamedTuple):
 
 
 def _direction(arrays: Sequence[Array], flags: Flags) -> list[Array]:
-    """A change of each flagged array by about its own size, in which nothing cancels."""
+    """A change of each flagged array, in which nothing cancels. It is about as large as the array,
+    but at least one: the effect of a smaller change could hide below `atol`."""
     changes, start = [], 1
     for x, flag in zip(arrays, flags):
         irregular = 0.5 + fnp.arange(start, start + x.size) * 0.6180339887498949 % 1
-        change = fnp.where(x == 0, 1, x) * fnp.reshape(irregular, x.shape).astype(x.dtype)
+        change = fnp.where(abs(x) < 1, 1, x) * fnp.reshape(irregular, x.shape).astype(x.dtype)
         changes.append(change if flag else fnp.zeros_like(x))
         start += x.size
     return changes
@@ -62,6 +63,18 @@ def _mean_square(state: State, before: State, after: State, limits: Limits) -> A
         total.append(fnp.sum(fnp.where(fnp.isfinite(b), ratio * ratio, np.nan)))
     mean: Array = reduce(fnp.add, total) / max(1, sum(x.size for x in state))
     return mean
+
+
+def _probe_error(change: Step, before: State, t: Array, h: Array, limits: Limits) -> Any:
+    """A parameter in small units makes the probe so large that `atol` is lost in its rounding."""
+    noise = reduce(
+        fnp.maximum,
+        [100 * float(np.finfo(x.dtype).eps) * fnp.max(abs(x), initial=0) for x in change.state],
+    )
+    limits = limits._replace(atol=[atol + noise for atol in limits.atol])
+    error = _mean_square(change.error, before, change.state, limits) / _PROBE_SLACK**2
+    # A derivative that does not exist, or that no step can follow, is no reason to fail.
+    return fnp.where(fnp.isfinite(error) & (t + h / 1024 != t), error, 0)
 
 
 def _first_size(field: Field, point: Point, t: Array, span: Array, limits: Limits) -> Any:
@@ -114,18 +127,17 @@ def integrate(
 
     def attempt(now: Progress) -> Progress:
         t = stop_gradient(now.t)
-        h = sign * fnp.minimum(abs(now.h), limits.hmax)
-        is_last = sign * (t + h - end) >= 0
-        h = fnp.where(is_last, end - t, h)
+        wanted = fnp.minimum(abs(now.h), limits.hmax)
+        is_last = sign * (t + sign * wanted - end) >= 0
+        # Far from zero the times are coarse, and the state must move as far as the time does.
+        h = fnp.where(is_last, end, t + sign * wanted) - t
         step = method.step(field, now.point, now.t, h)
         estimate, before, reached = stop_gradient((step.error, now.point[0], step.state))
         error = _mean_square(estimate, before, reached, limits)
         probe = None
         if now.probe is not None:
             change: Step = carried(lambda f, at: method.step(f, at, t, h), now.point, now.probe)
-            own = _mean_square(change.error, now.probe[0], change.state, limits) / _PROBE_SLACK**2
-            # A derivative that does not exist is no reason to fail.
-            error = fnp.maximum(error, fnp.where(fnp.isfinite(own), own, 0))
+            error = fnp.maximum(error, _probe_error(change, now.probe[0], t, h, limits))
             probe = change.state, change.slope
         # Rounding must not leave the last step short of the end.
         arrival = now.t + h + fnp.where(is_last, end - (t + h), 0)
@@ -135,7 +147,8 @@ def integrate(
             _SAFETY * fnp.exp(fnp.log(error) * (-0.5 / method.error_order)), _MOST_SHRINKING
         )
         kept: Progress = tree.map_leaves(lambda a, b: fnp.where(error <= 1, a, b), after, now)
-        return kept._replace(h=h * fnp.minimum(factor, _MOST_GROWTH), attempts=now.attempts + 1)
+        size = fnp.minimum(abs(h), wanted) * fnp.minimum(factor, _MOST_GROWTH)
+        return kept._replace(h=sign * size, attempts=now.attempts + 1)
 
     def advance(now: Progress, target: Array) -> tuple[Progress, State]:
         def is_short(now: Progress) -> Any:
