@@ -8,6 +8,7 @@ import pytest
 import scipy.optimize
 from numpy.testing import assert_allclose
 
+import fgrad
 from fgrad.scipy.optimize import OptimizeWarning, curve_fit, least_squares
 
 T = np.linspace(0, 4, 30)
@@ -197,3 +198,26 @@ def test_a_sparse_jacobian_is_detected():
 def test_a_black_box_is_fitted_with_the_jacobian_that_is_asked_for(jac):
     f = lambda t, rate, amplitude: [amplitude * math.exp(-rate * each) for each in t]
     assert_same_fit(curve_fit(f, T, Y, jac=jac), curve_fit(decay, T, Y), 1e-4)
+
+
+@pytest.mark.parametrize("method", ["trf", "dogbox"])
+def test_undetermined_parameters_have_infinite_variance(method):
+    wanted = curve_fit(decay, T, Y)[1][0, 0] * 28 / 26
+    redundant = lambda t, rate, a, b, unused: decay(t, rate, a * b)
+    with pytest.warns(OptimizeWarning, match=r"for popt\[1\], popt\[2\], popt\[3\]$"):
+        pcov = curve_fit(redundant, T, Y, [1, 1, 1, 1], bounds=(0, 10), method=method)[1]
+    assert_allclose(np.diag(pcov), [wanted, np.inf, np.inf, np.inf], rtol=1e-5)
+
+
+def test_small_units_keep_their_variance_with_given_tolerances():
+    tiny = lambda t, rate, amplitude: decay(t, rate, amplitude * 1e-18)
+    pcov = curve_fit(tiny, T, Y, [1, 3e18], bounds=(0, np.inf), xtol=1e-12, x_scale="jac")[1]
+    assert_allclose(np.diag(pcov) / [1, 1e36], np.diag(curve_fit(decay, T, Y)[1]), rtol=1e-4)
+
+
+def test_variables_are_data():
+    scale = fgrad.Variable(1.0, requires_grad=True)
+    model = lambda t, rate, amplitude: scale * decay(t, rate, amplitude)
+    for jac in (None, "2-point"):
+        popt, _ = curve_fit(model, *map(fgrad.Variable, (T, Y, [1.0, 1.0])), jac=jac)
+        assert_allclose(popt, curve_fit(decay, T, Y)[0], rtol=1e-5)

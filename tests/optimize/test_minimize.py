@@ -192,3 +192,10 @@ def test_misuse_is_named(error, message, given):
 def test_it_cannot_be_transformed(transform):
     with pytest.raises(fgrad.TracedValueError, match="apply root to the gradient"):
         transform(lambda target: minimize(distance, TREE, (target,)).fun)(5.0)
+
+
+def test_a_constraint_may_have_the_shape_of_a_matrix():
+    upper = np.array([[1, 0.5], [0, 3]])
+    below = NonlinearConstraint(lambda x: x, -np.inf, upper)
+    found = minimize(lambda x: np.sum((x - 2) ** 2), np.zeros((2, 2)), constraints=below)
+    np.testing.assert_allclose(found.x, np.minimum(upper, 2), atol=1e-6)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import fgrad
 import fgrad.numpy as fnp
 from fgrad import grad, jacfwd, jacrev, jit, vmap
+from fgrad.compat import torch
 from fgrad.scipy.optimize import fixed_point, root
 
 
@@ -183,3 +184,30 @@ def test_limits_and_misuse():
 def test_a_singular_root_has_no_derivative():
     solve = lambda a: root(lambda x: x**3 - a, 0.0).x
     assert solve(0.0) == 0 and np.isnan(grad(solve)(0.0))
+
+
+def test_a_coupled_system_that_branches():
+    crossed = lambda x, k: [x[1] - k, x[0] ** 2 - x[1]] if x[0] > 0 else x
+    solve = lambda k: root(crossed, [1.0, 1.0], (k,)).x[0]
+    assert root(crossed, [1.0, 1.0], (2.0,)).nit < 10
+    found = solve(2.0), fgrad.grad(solve)(2.0), fgrad.hessian(solve)(2.0)
+    np.testing.assert_allclose(found, [2**0.5, 2**-1.5, -(2**-3.5)])
+
+
+def test_a_function_that_branches_and_reads_a_variable():
+    k = torch.tensor(2.0, dtype=torch.float64, requires_grad=True)
+    x = root(lambda x: x * x - k if x > 0 else x - k, 1.0).x
+    (slope,) = torch.autograd.grad(x, k, create_graph=True)
+    found = [each.item() for each in (x, slope, *torch.autograd.grad(slope, k))]
+    np.testing.assert_allclose(found, [2**0.5, 2**-1.5, -(2**-3.5)])
+
+
+def test_results_are_matched_to_the_unknowns():
+    halves = lambda x: [x[0] / 2 + 1j, x[1] / 2 + 2]
+    np.testing.assert_allclose(fixed_point(halves, np.zeros(2, complex)), [2j, 4])
+    unmoved = root(halves, np.zeros(2, complex), options={"maxiter": 0})
+    np.testing.assert_allclose(unmoved.fun, [1j, 2])
+    with pytest.raises(ValueError, match="trees do not match"):
+        fixed_point(lambda p: (p["y"] / 2, p["x"] / 2 + 1), {"y": 0.0, "x": 0.0})
+    with pytest.raises(ValueError, match=r"shape \(2, 3\), but its image has \(3, 2\)"):
+        fixed_point(lambda x: x.T / 2, np.ones((2, 3)))

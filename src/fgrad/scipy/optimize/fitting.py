@@ -2,16 +2,21 @@
 
 import contextlib
 import inspect
+import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 import scipy.optimize
+from scipy.optimize import OptimizeWarning
 
 from fgrad.core.errors import located
 from fgrad.core.types import FLOAT64
 from fgrad.primitives.shapes import broadcast
 from fgrad.scipy.optimize.bounds import flat_bounds
+from fgrad.scipy.optimize.covariance import covariance
 from fgrad.scipy.optimize.layout import Parameters, Vector, joined
 from fgrad.scipy.optimize.observations import cleaned
 from fgrad.scipy.optimize.residuals import UNBOUNDED, flat_options, on_vectors
@@ -56,6 +61,19 @@ def _applied(f: Function, xdata: Any, parameters: Parameters) -> Function:
     return lambda p: f(xdata, p)
 
 
+def _whitener(sigma: Any) -> Function:
+    """What gives residuals, or the rows of their Jacobian, independent errors of size one."""
+    if sigma is None:
+        return lambda rows: rows
+    if sigma.ndim == 1:
+        return lambda rows: (rows.T / sigma).T
+    try:
+        factor = np.linalg.cholesky(sigma)
+    except np.linalg.LinAlgError:
+        raise located(ValueError, "a matrix sigma must be positive definite.") from None
+    return partial(scipy.linalg.solve_triangular, factor, lower=True, check_finite=False)
+
+
 class _Problem(NamedTuple):
     """A fit on vectors. Its methods give SciPy's full output."""
 
@@ -63,20 +81,38 @@ class _Problem(NamedTuple):
     slopes: Any
     ydata: Vector
     sigma: Any
+    whiten: Function
     absolute_sigma: bool
     limits: Any
 
     def solve(self, start: Vector, method: str, options: dict[str, Any], units: Any = 1.0) -> Any:
         """SciPy sees the parameters divided by `units`."""
-        slopes = lambda _, *p: self.slopes(np.array(p) * units) * units
-        differences = None if (method, self.slopes) == ("lm", "2-point") else self.slopes
-        popt, pcov, *rest = scipy.optimize.curve_fit(
-            lambda _, *p: self.values(np.array(p) * units), None, self.ydata, start / units,
-            self.sigma, self.absolute_sigma, check_finite=False,
-            bounds=(self.limits.lb / units, self.limits.ub / units), method=method,
-            jac=slopes if callable(self.slopes) else differences, full_output=True, **options,
+        if method == "lm":
+            return self.by_minpack(start, options)
+        residuals = lambda p: self.whiten(self.values(p * units) - self.ydata)
+        slopes = lambda p: self.whiten(self.slopes(p * units) * units)
+        fit = scipy.optimize.least_squares(
+            residuals, start / units, slopes if callable(self.slopes) else self.slopes,
+            (self.limits.lb / units, self.limits.ub / units), method,
+            **{"max_nfev" if name == "maxfev" else name: x for name, x in options.items()},
         )  # fmt: skip
-        return popt * units, pcov * np.outer(units, units), *rest
+        if not fit.success:
+            raise located(RuntimeError, f"Optimal parameters not found: {fit.message}")
+        freedom = self.ydata.size - start.size
+        variance = 1 if self.absolute_sigma else 2 * fit.cost / freedom if freedom > 0 else np.inf
+        pcov = covariance(fit.jac / units, variance)
+        return fit.x * units, pcov, {"nfev": fit.nfev, "fvec": fit.fun}, fit.message, fit.status
+
+    def by_minpack(self, start: Vector, options: dict[str, Any]) -> Any:
+        slopes = lambda _, *p: self.slopes(np.array(p))
+        differences = None if self.slopes == "2-point" else self.slopes
+        with warnings.catch_warnings():  # A later fit may replace this one.
+            warnings.filterwarnings("ignore", "Covariance", OptimizeWarning)
+            return scipy.optimize.curve_fit(
+                lambda _, *p: self.values(np.array(p)), None, self.ydata, start, self.sigma,
+                self.absolute_sigma, check_finite=False, bounds=self.limits, method="lm",
+                jac=slopes if callable(self.slopes) else differences, full_output=True, **options,
+            )  # fmt: skip
 
     def rescued(self, found: Any, start: Vector, options: dict[str, Any]) -> Any:
         """One long step of MINPACK's can strand a parameter where it has no effect. Then keep the
@@ -95,8 +131,7 @@ class _Problem(NamedTuple):
         options = {name: x for name, x in options.items() if name != "x_scale"}
         units: Any = 1.0
         if method != "lm":
-            # These drop small singular values from the covariance, so a parameter in small units
-            # would seem to be known exactly. Powers of two change no digit.
+            # These would hardly move a parameter in small units. Powers of two change no digit.
             units = np.ldexp(
                 1.0, -np.frexp(abs(self.slopes(found[0])).max(axis=0))[1].clip(-99, 99)
             )
@@ -130,6 +165,8 @@ def curve_fit(
     covariance of two leaves. Unless you give a tolerance, the solution is refined until rounding
     stops it. A fit that does not converge raises `RuntimeError`.
     """
+    for name in options.keys() & {"args", "kwargs"}:
+        raise located(TypeError, f"curve_fit takes no {name}.", "Let the model close over them.")
     parameters = Parameters(_inferred_start(f, bounds) if p0 is None else p0, "p0", "curve_fit")
     xdata, ydata, sigma = cleaned(xdata, ydata, sigma, check_finite, nan_policy)
     limits, curve = flat_bounds(parameters, bounds, in_pairs=False), _applied(f, xdata, parameters)
@@ -155,7 +192,7 @@ def curve_fit(
     options = flat_options(parameters, jac, options)
     if not options.keys() & {"maxfev", "max_nfev"}:
         options["maxfev"] = _EVALUATIONS_PER_PARAMETER * (parameters.size + 1)
-    fit = _Problem(values, slopes, ydata.ravel(), sigma, absolute_sigma, limits)
+    fit = _Problem(values, slopes, ydata.ravel(), sigma, _whitener(sigma), absolute_sigma, limits)
     is_bounded = np.isfinite([limits.lb, limits.ub]).any()
     chosen = method or ("trf" if is_bounded or jac == "3-point" else "lm")
     found = fit.solve(parameters.start, chosen, options)
@@ -164,4 +201,8 @@ def curve_fit(
             found = fit.rescued(found, parameters.start, options)
         found = fit.refined(found, chosen, options)
     popt, pcov, *rest = found
+    if unknown := np.flatnonzero(~np.isfinite(np.diag(pcov))).tolist():
+        names = ", ".join(parameters.name("popt", place) for place in unknown[:8])
+        problem = f"Covariance of the parameters could not be estimated, for {names}"
+        warnings.warn(problem, OptimizeWarning, stacklevel=2)
     return parameters.tree(popt), parameters.square(pcov), *(rest if full_output else ())

@@ -10,6 +10,7 @@ from fgrad.core import tree
 from fgrad.core.array import Array, Tracer
 from fgrad.core.conversion import as_array
 from fgrad.core.errors import TracedValueError, located
+from fgrad.core.stateful import Stateful
 from fgrad.core.types import FLOAT64, real_dtype
 from fgrad.primitives.elementwise import convert, make_complex
 from fgrad.primitives.shapes import concatenate, reshape
@@ -32,8 +33,10 @@ def _is_numbers(x: Any) -> bool:
 
 def joined(value: Any) -> Array:
     """The elements of all the leaves in one real vector, imaginary parts after real ones."""
-    parts = []
-    for leaf in map(as_array, tree.flatten(value)[0]):
+    parts, leaves = [], list(map(as_array, tree.flatten(value)[0]))
+    if any(x.dtype.kind == "c" for x in leaves) and _is_numbers(value):
+        leaves = [fnp.array(value)]
+    for leaf in leaves:
         parts += [leaf.real, leaf.imag] if leaf.dtype.kind == "c" else [leaf]
     if not parts:
         raise located(TypeError, f"the function must return numbers, but it returned {value!r}.")
@@ -42,8 +45,16 @@ def joined(value: Any) -> Array:
     return rows[0] if len(rows) == 1 else concatenate(rows, 0)
 
 
-def untraceable(solver: str) -> TracedValueError:
-    return located(
+def unwrapped(x: Any) -> Any:
+    """A variable's value as the transforms see it, off the variables' own tape."""
+    return x._payload() if isinstance(x, Stateful) else x
+
+
+def known(x: Any, solver: str) -> Any:
+    """A value for one of SciPy's solvers, whose results are NumPy's and carry no derivative."""
+    if not isinstance(x := unwrapped(x), Tracer):
+        return x
+    raise located(
         TracedValueError,
         f"{solver} runs SciPy's solver, so it cannot be used under grad, jit or vmap.",
         "To differentiate an optimum, apply root to the gradient: root(grad(f), x0, args).x.",
@@ -80,11 +91,9 @@ class Parameters(Layout):
 
     def __init__(self, start: Any, name: str, solver: str) -> None:
         super().__init__(start, name)
-        if any(isinstance(x, Tracer) for x in self.leaves):
-            raise untraceable(solver)
         if any(x.dtype.kind == "c" for x in self.leaves):
             raise located(ValueError, f"{name} must be real.", "Fit real and imaginary parts.")
-        self.leaves = [convert(x, FLOAT64) for x in self.leaves]
+        self.leaves = [convert(known(x, solver), FLOAT64) for x in self.leaves]
         self.is_vector = self.structure.kind is None and self.leaves[0].ndim <= 1
         if self.is_vector:  # As in SciPy, a lone number is a vector of one.
             self.leaves = [reshape(self.leaves[0], (self.size,))]

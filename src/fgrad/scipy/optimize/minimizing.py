@@ -15,7 +15,7 @@ from fgrad.core.conversion import as_array
 from fgrad.core.errors import located
 from fgrad.scipy.optimize import model
 from fgrad.scipy.optimize.bounds import flat_bounds
-from fgrad.scipy.optimize.layout import Parameters, Vector, as_tuple, joined
+from fgrad.scipy.optimize.layout import Parameters, Vector, as_tuple, joined, unwrapped
 from fgrad.scipy.optimize.model import Model, with_trees
 
 Function = Callable[..., Any]
@@ -39,7 +39,7 @@ def _on_vectors(
 
 
 def _numbers(value: Any) -> Vector:
-    return np.asarray(value if isinstance(value, (np.ndarray, float)) else joined(value))
+    return np.asarray(value if isinstance(value, (np.ndarray, float)) else unwrapped(joined(value)))
 
 
 def _constraint_hessian(constraint: Model, x: Vector, weights: Vector) -> Any:
@@ -63,6 +63,7 @@ def _constraint(given: Any, parameters: Parameters, method: str) -> Any:
         args = tuple(given.get("args", ()))
     elif isinstance(given, NonlinearConstraint):
         made, args = copy.copy(given), ()
+        made.lb, made.ub = (np.ravel(x) if np.ndim(x) > 1 else x for x in (made.lb, made.ub))
     else:
         raise located(
             TypeError,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fgrad.core.array import Array, Tracer
+from fgrad.core.array import Array
 from fgrad.core.conversion import as_array
 from fgrad.core.errors import TracedValueError, located
 from fgrad.core.ir import Program, derivation
@@ -15,7 +15,7 @@ from fgrad.core.staging import build
 from fgrad.core.tracing import call
 from fgrad.core.types import FLOAT64, ArrayType, array_type
 from fgrad.primitives.elementwise import convert
-from fgrad.scipy.optimize.layout import Parameters, Vector, joined, untraceable
+from fgrad.scipy.optimize.layout import Parameters, Vector, joined, known
 from fgrad.sparsity.derivatives import sparse_jacobian
 from fgrad.transforms.forward import jvp
 from fgrad.transforms.jacobians import hessian, jacfwd, jacrev
@@ -106,9 +106,7 @@ class Model:
         return self.values(self.parameters.start).size
 
     def known(self, arrays: list[Array]) -> list[Any]:
-        if any(isinstance(x, Tracer) for x in arrays):
-            raise untraceable(self.solver)
-        return [x.value for x in arrays]
+        return [known(x, self.solver).value for x in arrays]
 
     def runner(self, quantity: Function, types: list[ArrayType]) -> Function:
         if self.traced:
@@ -144,7 +142,7 @@ class Model:
         if not self.traced:
             problem = "a sparse Jacobian needs a function that does not branch on its parameters."
             raise located(TracedValueError, problem, "Use where, or pass jac='2-point'.")
-        return _sparse_jacobian(self.traced[0])(x, *self.traced[1])
+        return _sparse_jacobian(self.traced[0])(x, *self.known(self.traced[1]))
 
 
 def with_trees(callback: Function | None, parameters: Parameters) -> Function | None:

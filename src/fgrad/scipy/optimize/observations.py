@@ -8,12 +8,11 @@ import numpy as np
 from fgrad.core.array import Tracer
 from fgrad.core.conversion import borrow
 from fgrad.core.errors import located
-from fgrad.scipy.optimize.layout import Vector, untraceable
+from fgrad.scipy.optimize.layout import Vector, known
 
 
 def _floats(value: Any, name: str) -> Vector:
-    if isinstance(value, Tracer):
-        raise untraceable("curve_fit")
+    value = known(value, "curve_fit")
     if hasattr(value, "to_numpy") and hasattr(value, "isna"):
         value = value.to_numpy(float, na_value=np.nan)
     array = borrow(value)

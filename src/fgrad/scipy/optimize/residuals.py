@@ -10,7 +10,7 @@ import scipy.optimize
 from fgrad.core.errors import located
 from fgrad.core.types import FLOAT64
 from fgrad.scipy.optimize.bounds import flat_bounds, per_parameter
-from fgrad.scipy.optimize.layout import Parameters, Vector, as_tuple, joined
+from fgrad.scipy.optimize.layout import Parameters, Vector, as_tuple, joined, unwrapped
 from fgrad.scipy.optimize.model import Model, with_trees
 
 Function = Callable[..., Any]
@@ -63,7 +63,7 @@ def on_vectors(
     elif jac == "cs":
         raise located(ValueError, "jac='cs' is not supported.", "Leave it out for exact slopes.")
     else:
-        values = lambda x: np.array(joined(function(parameters.tree(x))))
+        values = lambda x: np.array(unwrapped(joined(function(parameters.tree(x)))))
         slopes = (lambda x: parameters.columns(jac(parameters.tree(x)))) if callable(jac) else jac
     return values, slopes
 

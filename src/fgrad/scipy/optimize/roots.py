@@ -15,13 +15,15 @@ from fgrad.core.conversion import as_array
 from fgrad.core.errors import Source, TracedValueError, located, user_source
 from fgrad.core.ir import Program, derivation
 from fgrad.core.staging import build
+from fgrad.core.stateful import Stateful
 from fgrad.core.tracing import STATE, call
 from fgrad.primitives.checks import unless_failed
 from fgrad.primitives.elementwise import convert
 from fgrad.scipy.optimize import iterations
 from fgrad.scipy.optimize.iterations import CONVERGED, Outcome, Settings
-from fgrad.scipy.optimize.layout import Layout, as_tuple, joined
+from fgrad.scipy.optimize.layout import Layout, as_tuple, joined, unwrapped
 from fgrad.scipy.optimize.linearizing import Coupled, kind_of
+from fgrad.scipy.states import conformed
 from fgrad.transforms.branches import stop_gradient
 from fgrad.transforms.flags import Flags, chosen, spread
 from fgrad.transforms.forward import call_jvp, or_zeros
@@ -36,6 +38,8 @@ _MESSAGES = {
     iterations.STALLED: "No step reduces the residual: there is no solution nearby.",
     iterations.NOT_FINITE: "The function or the unknowns are not finite.",
 }
+# A variable does not say how often it will be differentiated.
+_ORDERS_FOR_VARIABLES = 8
 _FIXED_POINT_METHODS = {
     "newton": iterations.newton,
     "del2": iterations.steffensen,
@@ -100,6 +104,15 @@ def _solver(residual: Program, method: Function, settings: Settings) -> Program:
     return build(solve, residual.input_types, like=residual)
 
 
+def _orders(x: Any) -> int:
+    """How many times a value may be differentiated."""
+    count = _ORDERS_FOR_VARIABLES if isinstance(x, Stateful) and x._is_tracked() else 0
+    x = unwrapped(x)
+    while isinstance(x, DerivativeTracer):
+        count, x = count + 1, x.value
+    return count
+
+
 def _solve_in_python(
     f: Function, start: Array, method: Function, settings: Settings
 ) -> tuple[Array, Outcome]:
@@ -108,14 +121,22 @@ def _solve_in_python(
     Each Newton step from the solution makes one more order of its derivatives exact, so it takes
     one for each transform that is differentiating the residual.
     """
+    fixed: Function = lambda x: stop_gradient(unwrapped(x))
+
+    class Fixed(Coupled):
+        @classmethod
+        def of(cls, _: Function, x: Array) -> Coupled:
+            """The search's own function has lost its slope in `x`, with all the others."""
+            return cls(fixed(Coupled.of(f, x).matrix))
+
     with np.errstate(all="ignore"):
-        outcome = method(lambda x: stop_gradient(f(x)), stop_gradient(start), Coupled, settings)
-        x, layer = outcome.x, f(outcome.x)
-        if isinstance(layer, DerivativeTracer):
-            jacobian = Coupled(stop_gradient(Coupled.of(f, x).matrix))
-        while isinstance(layer, DerivativeTracer):
+        outcome = method(lambda x: fixed(f(x)), fixed(start), Fixed, settings)
+        x = outcome.x
+        if orders := _orders(f(x)):
+            jacobian = Fixed.of(f, x)
+        for _ in range(orders):
             residual = f(x)
-            x, layer = x - jacobian.solve_or_nan(residual - stop_gradient(residual)), layer.value
+            x = x - jacobian.solve_or_nan(residual - fixed(residual))
         return x * _poison(outcome), outcome
 
 
@@ -141,12 +162,12 @@ def _settings(start: Array, tolerance: Any, steps: Any, evaluations: Any = None)
     return Settings(tolerance, int(steps), int(evaluations or sys.maxsize))
 
 
-def _square(value: Any, x: Array, name: str) -> Array:
+def _square(value: Any, x: Array) -> Array:
     flat = joined(value)
     if flat.size != x.size:
         raise located(
             ValueError,
-            f"{name} has {x.size} real unknowns, but the function returns {flat.size} numbers.",
+            f"root has {x.size} real unknowns, but the function returns {flat.size} numbers.",
             "For more equations than unknowns, use least_squares. For complex ones, start complex.",
         )
     return convert(flat, x.dtype)
@@ -177,7 +198,7 @@ def root(
     if given:
         problem = f"root has the options xtol, maxiter and maxfev, but not {', '.join(given)}."
         raise located(ValueError, problem)
-    f = lambda x: _square(fun(layout.rebuilt(x), *args), x, "root")
+    f = lambda x: _square(fun(layout.rebuilt(x), *args), x)
     x, outcome = _solve("root", f, start, iterations.newton, _settings(start, *limits))
     is_array = layout.structure.kind is None
     return RootResult(
@@ -215,7 +236,12 @@ def fixed_point(
         raise located(ValueError, problem)
     layout, args = Layout(x0, "x0"), tuple(args) if isinstance(args, list) else as_tuple(args)
     start = joined(layout.leaves)
-    f = lambda x: _square(func(layout.rebuilt(x), *args), x, "fixed_point") - x
+
+    def f(x: Array) -> Any:
+        image = func(layout.rebuilt(x), *args)
+        leaves = conformed(image, layout.structure, layout.leaves, "fixed_point's x", "image")
+        return joined(leaves) - x
+
     settings = _settings(start, xtol, maxiter)
     x, outcome = _solve("fixed_point", f, start, _FIXED_POINT_METHODS[method], settings)
     error = functools.partial(_failure, user_source())
