@@ -297,6 +297,54 @@ def a_child_process_is_no_rank():
 
 
 @check
+def a_forked_child_cannot_run_a_compiled_collective():
+    compiled = fgrad.jit(psum)
+    compiled(1.0)
+    if not (child := os.fork()):
+        try:
+            compiled(100.0)
+        except RuntimeError as error:
+            os._exit("started cannot take part" not in str(error))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+    assert compiled(1.0) == SIZE
+
+
+@check
+def lanes_must_be_idle_on_all_ranks_or_on_none():
+    def branch(x, count):
+        return fgrad.cond(count > 0, lambda x: psum(x) * SIZE ** (count - 1.0), lambda x: x, x)
+
+    def loop(x, count):
+        step = lambda carry: (carry[0] + 1, psum(carry[1]))
+        return fgrad.while_loop(lambda carry: carry[0] < count, step, (0, x))[1]
+
+    x, counts = np.ones(3), np.array([2, 0, 1])
+    for lane in (branch, loop):
+        total = lambda *given, lane=lane: fgrad.vmap(lane)(*given).sum()
+        for run in both(fgrad.value_and_grad(total)):
+            powers = float(SIZE) ** counts
+            same(run(x, counts), (powers.sum(), powers))
+            with pytest.raises(RuntimeError, match="on some ranks and not on others"):
+                run(x, np.array([2, RANK, 1]))
+
+
+@check
+def a_backward_pass_never_pairs_different_calls():
+    def loss(x, choose):
+        return choose(psum(x), psum(x**2))
+
+    x, own = np.float64(3), lambda *sums: sums[bool(RANK)]
+    for run in both(fgrad.grad(lambda x: loss(x, own))):
+        with pytest.raises(RuntimeError, match="differentiating different calls"):
+            run(x)
+    eager, compiled = both(fgrad.grad(lambda x: loss(x, lambda a, b: np.where(RANK, b, a))))
+    for run in (compiled, eager if RANK else compiled, eager):
+        same(run(x), 1 + 2 * x * (SIZE - 1))
+
+
+@check
 def the_spellings_of_pytorch():
     dist = torch.distributed
     dist.init_process_group("gloo", rank=int(os.environ["RANK"]), world_size=SIZE)

@@ -43,7 +43,9 @@ def test_bad_arguments_are_refused():
         torch.distributed.init_process_group("nccl")
     with pytest.raises(ValueError, match="Send the tree in parts"):
         huge = fgrad.numpy.broadcast_to(0.0, (2**31,))
-        collective_p.output_types([huge], {"route": Route("sum", "psum", ("",))})
+        collective_p.output_types(
+            [fgrad.numpy.asarray(0), huge], {"route": Route("sum", "psum", ("",))}
+        )
 
 
 @pytest.mark.parametrize("length", [0, 2, 10, 12])

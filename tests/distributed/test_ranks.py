@@ -71,3 +71,12 @@ def test_a_rank_that_fails_ends_the_job(fault, message):
     assert job.returncode != 0
     assert re.search(message, job.stdout + job.stderr), job.stdout + job.stderr
     assert "went on alone" not in job.stdout
+
+
+def test_a_rank_that_exits_before_it_joins_ends_the_job(monkeypatch):
+    monkeypatch.setenv("FGRAD_JOIN_TIMEOUT", "1")
+    is_first = "'0' in map(os.environ.get, ['PMI_RANK', 'OMPI_COMM_WORLD_RANK'])"
+    job = launch(2, "-c", f"import os\nif {is_first}: import fgrad.distributed")
+    assert job.returncode != 0
+    # Open MPI's launcher notices by itself.
+    assert re.search("a rank has not imported fgrad|without calling", job.stdout + job.stderr)

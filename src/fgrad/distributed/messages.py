@@ -108,8 +108,16 @@ def _reduction(memory: Any, count: int, dtype: DType, operation: Any) -> CCall:
     return _call("MPI_Allreduce", in_place, memory, *_elements(count, dtype), _handle(operation))
 
 
+def word_copy(target: Any, source: Any) -> CCall:
+    """Either may be a NumPy array of one int64, which must outlive the code."""
+    ends = [Outside(x.ctypes.data) if isinstance(x, np.ndarray) else x for x in (target, source)]
+    copy = Outside(ctypes.cast(ctypes.memmove, ctypes.c_void_p).value)  # type: ignore[arg-type]
+    return CCall("memmove", copy, (*ends, Outside(INT64.itemsize)))
+
+
 def header_call(header: Any) -> CCall:
     """The exchange that `World.agree` makes."""
+    current_world().connection()
     return _reduction(header, 2, INT64, current_world().mpi.MAX)
 
 

@@ -1,6 +1,6 @@
 """A collective in compiled code: kernels fill each message, and its readers load from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fgrad.compiler.loops.expressions import (
@@ -19,14 +19,14 @@ from fgrad.compiler.loops.statements import Buffer, Call, Control, Store
 from fgrad.core.ir import Equation
 from fgrad.core.primitive import Primitive
 from fgrad.core.types import INT64, DType, Shape, array_type
-from fgrad.distributed.messages import CCall, header_call, message_call, messages_of
+from fgrad.distributed.messages import CCall, header_call, message_call, messages_of, word_copy
 from fgrad.distributed.primitive import collective_p
-from fgrad.distributed.world import current_world, header_of
+from fgrad.distributed.world import COLLECTIVES_MADE, IS_FORKED, current_world, digest_of
 
-_disagreement_p = Primitive(
-    "report_disagreement",
-    lambda step: (),
-    lambda step: current_world().report_disagreement(step),
+_refusal_p = Primitive(
+    "refuse_collective",
+    lambda fail: (),
+    lambda fail: fail(),
     multiple_outputs=True,
     has_effect=True,
 )
@@ -40,16 +40,33 @@ def _append(scope: Scope, equation: Equation, sent: Buffer, received: Buffer, ca
     scope.statements.append(ForeignCall(equation, (sent,), (received,), *call))
 
 
-def _agree(scope: Scope, equation: Equation, step: str) -> None:
-    """`World.agree`, which returns to Python only to raise."""
-    header, verdict = _buffer(scope, 2, INT64), _buffer(scope, 1, INT64)
-    words = [(number(0),), (number(1),)]
-    scope.run((), [Store(header, at, constant(x, INT64)) for at, x in zip(words, header_of(step))])
+def _refuse_if(scope: Scope, equation: Equation, flag: Buffer, fail: Callable[[], Any]) -> None:
+    report = Call(Equation(_refusal_p, (), (), {"fail": fail}, equation.source), (), ())
+    scope.statements.append(Control("switch", ((), (report,)), flag))
+
+
+def _agree(scope: Scope, equation: Equation, step: str) -> Expression:
+    """`World.agree`, which returns to Python only to raise. Gives the collective's number."""
+    is_forked, before, after, verdict = (_buffer(scope, 1, INT64) for _ in range(4))
+    header, first, second = _buffer(scope, 2, INT64), (number(0),), (number(1),)
+    for own, shared in ((is_forked, IS_FORKED), (before, COLLECTIVES_MADE)):
+        scope.statements.append(ForeignCall(equation, (), (own,), *word_copy(own, shared)))
+    _refuse_if(scope, equation, is_forked, lambda: current_world().connection())
+    digest = compute("add", INT64, constant(digest_of(step), INT64), scope[equation.inputs[0]])
+    stores = [
+        Store(header, first, digest),
+        Store(header, second, compute("negative", INT64, digest)),
+        Store(after, first, compute("add", INT64, load(before, first), number(1))),
+    ]
+    scope.run((), stores)
     _append(scope, equation, header, header, header_call(header))
-    spread = compute("add", INT64, *[load(header, at) for at in words])
-    scope.run((), [Store(verdict, words[0], compute("minimum", INT64, spread, number(1)))])
-    report = Call(Equation(_disagreement_p, (), (), {"step": step}, equation.source), (), ())
-    scope.statements.append(Control("switch", ((), (report,)), verdict))
+    scope.statements.append(
+        ForeignCall(equation, (after,), (), *word_copy(COLLECTIVES_MADE, after))
+    )
+    spread = compute("add", INT64, load(header, first), load(header, second))
+    scope.run((), [Store(verdict, first, compute("minimum", INT64, spread, number(1)))])
+    _refuse_if(scope, equation, verdict, lambda: current_world().report_disagreement(step))
+    return load(after, first)
 
 
 def _position(shape: Shape, rows: int, length: int, place: slice) -> tuple[Expression, ...]:
@@ -60,18 +77,17 @@ def _position(shape: Shape, rows: int, length: int, place: slice) -> tuple[Expre
 
 
 def _lower(scope: Scope, equation: Equation) -> None:
-    route, types = equation.params["route"], [x.type for x in equation.inputs]
+    (_, *inputs), (serial, *outputs) = equation.inputs, equation.outputs
+    route, types = equation.params["route"], [x.type for x in inputs]
     (sent_rows, received_rows), is_alone = route.rows, current_world().size == 1
-    if not is_alone:
-        current_world().connection()
-        _agree(scope, equation, route.describe(types))
+    scope.assign(serial, number(0) if is_alone else _agree(scope, equation, route.describe(types)))
     for message in messages_of(route, types):
         dtype, length, places = message
         sent = received = _buffer(scope, sent_rows * length, dtype)
         if sent_rows != received_rows:
             received = _buffer(scope, received_rows * length, dtype)
         for position, place in places.items():
-            x, y = equation.inputs[position], equation.outputs[position]
+            x, y = inputs[position], outputs[position]
             index = _position(x.type.shape, sent_rows, length, place)
             scope.run(x.type.shape, [Store(sent, index, scope[x])])
             scope.assign(y, load(received, _position(y.type.shape, received_rows, length, place)))

@@ -2,12 +2,15 @@
 
 import atexit
 import contextlib
+import ctypes
 import hashlib
 import itertools
 import os
 import sys
+import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -22,6 +25,10 @@ _PARENT_VARIABLE = "FGRAD_PARENT_RANK"
 _BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LEAVING = "the end of its program"
 _MOST_SHOWN = 160
+# Seconds for which a rank waits for the others to join, before it says so and before it gives up.
+_QUIET_WAIT, _LONGEST_WAIT = 30, 600
+# Compiled code shares these two words: it may outlive a fork, and it counts its collectives too.
+IS_FORKED, COLLECTIVES_MADE = np.zeros(1, np.int64), np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
@@ -39,13 +46,16 @@ class World:
             raise located(RuntimeError, problem, "Return the value to the rank itself.")
         return self.communicator
 
-    def agree(self, step: str) -> None:
+    def agree(self, step: str, origin: int = 0) -> None:
         """Wait for every rank, and raise on all of them unless they have come to the same step.
 
         This message always has one size. MPI would hang on unlike ones, or mix them up.
+        For a derivative, `origin` is the number of the collective that it differentiates.
         """
-        header = np.array(header_of(step))
+        # The greatest of each over the ranks add up to zero if the ranks agree, and else to more.
+        header = np.array([1, -1]) * (digest_of(step) + origin)
         self.connection().Allreduce(self.mpi.IN_PLACE, header, self.mpi.MAX)
+        COLLECTIVES_MADE[0] += 1
         if header[0] + header[1]:
             self.report_disagreement(step)
 
@@ -53,6 +63,12 @@ class World:
         ranks: dict[str, list[int]] = {}
         for rank, each in enumerate(self.communicator.allgather(step)):
             ranks.setdefault(each, []).append(rank)
+        if len(ranks) == 1:
+            raise located(
+                RuntimeError,
+                f"the ranks are differentiating different calls, each in {_excerpt(step, 0)}.",
+                "Every rank's result must depend on the same collectives. Choose with where.",
+            )
         alike = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*ranks))
         start = max(0, len(list(alike)) - _MOST_SHOWN // 2)
         lines = [
@@ -66,15 +82,49 @@ class World:
         )
 
 
-def header_of(step: str) -> tuple[int, int]:
-    """The greatest of each over the ranks add up to zero if the ranks agree, and else to more."""
-    digest = int.from_bytes(hashlib.sha256(step.encode()).digest()[:7], "little")
-    return digest, -digest
+def digest_of(step: str) -> int:
+    return int.from_bytes(hashlib.sha256(step.encode()).digest()[:7], "little")
 
 
 def _excerpt(text: str, start: int) -> str:
     end = start + _MOST_SHOWN
     return "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
+
+
+@contextlib.contextmanager
+def _limited_wait() -> Iterator[None]:
+    """MPICH's launcher does not notice a rank that exits before it has joined."""
+    setting = os.environ.get("FGRAD_JOIN_TIMEOUT") or str(_LONGEST_WAIT)
+    if not setting.isdecimal():
+        raise located(ValueError, f"FGRAD_JOIN_TIMEOUT must be whole seconds, not {setting!r}.")
+    limit, has_joined = int(setting), threading.Event()
+
+    def watch() -> None:
+        quiet = min(limit, _QUIET_WAIT)
+        if not has_joined.wait(quiet):
+            problem = "a rank has not imported fgrad.distributed, and may have exited"
+            fate = f"The job ends after {limit} s in all (FGRAD_JOIN_TIMEOUT)."
+            print(f"fgrad: {problem}. {fate}", file=sys.stderr, flush=True)
+            if not has_joined.wait(limit - quiet):
+                os._exit(1)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        has_joined.set()
+        watcher.join()
+
+
+def _initialize(mpi: Any, thread_level: str) -> None:
+    """What mpi4py does on import, but through ctypes, which lets the watcher have the GIL."""
+    wanted, provided = getattr(mpi, f"THREAD_{thread_level.upper()}"), ctypes.c_int()
+    with _limited_wait():
+        ctypes.CDLL(mpi.__file__).MPI_Init_thread(None, None, wanted, ctypes.byref(provided))
+    for communicator in (mpi.COMM_SELF, mpi.COMM_WORLD):
+        communicator.Set_errhandler(mpi.ERRORS_RETURN)  # The user's own calls raise, as usual.
+    atexit.register(mpi.Finalize)
 
 
 def _join() -> World:
@@ -87,7 +137,10 @@ def _join() -> World:
     if not is_launched or expected == 1:
         return World()
     try:
+        import mpi4py
         import threadpoolctl  # noqa: F401 - to fail before any rank has begun to wait
+
+        mpi4py.rc.initialize = False  # The import would wait for the others, holding the GIL.
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise located(
@@ -96,8 +149,7 @@ def _join() -> World:
             'Run pip install ".[mpi]" mpich in fgrad\'s folder.',
         ) from error
     if not MPI.Is_initialized():
-        MPI.Init_thread()
-        atexit.register(MPI.Finalize)
+        _initialize(MPI, mpi4py.rc.thread_level)
     size = MPI.COMM_WORLD.size
     if size == 1 and expected:
         raise located(
@@ -122,6 +174,7 @@ def _join() -> World:
 
 def _disconnect() -> None:
     global _world
+    IS_FORKED[0] = 1
     _world = replace(_world, mpi=None, communicator=None)
 
 

@@ -1,23 +1,29 @@
 """Keeping observations, such as `debug.print`, to one for each time that the user's code runs.
 
 Transforms run code again (to recompute values) and run it for lanes that did not ask for it. The
-first kind of copy is silenced, and the second guarded. Other effects give results, so they stay.
+first kind of copy is silenced, and the second guarded. Other effects give results, so they stay,
+though they may check which lanes are idle.
 """
 
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fgrad.core.ir import Equation, Program, Var, derivation, subprograms
+from fgrad.core.ir import Atom, Equation, Program, Var, derivation, subprograms
+from fgrad.core.primitive import Primitive
 from fgrad.core.types import BOOL, array_type
 from fgrad.primitives.callbacks import observe_p
 from fgrad.primitives.control import checkpoint_p, custom_p, rederived_p, switch_p, transposed_p
 from fgrad.primitives.elementwise import where
 
+# For an effect that cannot leave out idle lanes: `active -> ()`, which raises if they do harm.
+LANE_CHECKS: dict[Primitive, Callable[[], Program]] = {}
+
 
 def _observes(equation: Equation) -> bool:
     return (
         equation.primitive is observe_p
+        or equation.primitive in LANE_CHECKS
         or "rule_is_observed" in equation.params
         or any(map(is_observed, equation.subprograms()))
     )
@@ -72,6 +78,12 @@ def guarded(program: Program) -> Program:
             both = Var(active.type)
             equations.append(Equation(where, (active, inputs[0], active), (both,), {}))
             equation = equation._replace(inputs=(both, *inputs[1:]))
+        elif primitive in LANE_CHECKS:
+            check = LANE_CHECKS[primitive]()
+            renamed: dict[Atom, Atom] = {check.inputs[0]: active}
+            for each in check.equations:
+                given = tuple(renamed.get(x, x) for x in each.inputs)
+                equations.append(each._replace(inputs=given, source=equation.source))
         elif _observes(equation):
             params = _with_programs(equation, guarded)
             counts = params.keys() & {"constants", "residuals"}
