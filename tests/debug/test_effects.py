@@ -199,3 +199,9 @@ def test_print_refuses_what_it_would_not_show():
         fgrad.jit(lambda x: debug.print("x", x))(1.0)
     with pytest.raises(TypeError, match="format string"):
         debug.print(fnp.ones(2))
+
+
+@pytest.mark.parametrize(("text", "field"), [("{} {}", "1"), ("{} {loss}", "'loss'")])
+def test_a_field_without_an_argument_is_named(text, field):
+    with pytest.raises(ValueError, match=f"no argument for the field {field}"):
+        fgrad.jit(lambda x: debug.print(text, x))(1.0)

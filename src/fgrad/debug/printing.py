@@ -37,6 +37,12 @@ class _Formatter(string.Formatter):
                 'Write debug.print("x = {}", x), with a plain string and not an f-string.',
             )
 
+    def get_value(self, key: Any, args: Any, kwargs: Any) -> Any:
+        if key not in (*range(len(args)), *kwargs):
+            problem = f"debug.print has no argument for the field {key!r} of its format."
+            raise located(ValueError, problem, "For a literal brace, write {{ or }}.")
+        return super().get_value(key, args, kwargs)
+
     def format_field(self, value: Any, specification: str) -> Any:
         if specification and isinstance(value, np.ndarray) and value.ndim:
             return np.array2string(value, formatter={"all": lambda x: format(x, specification)})

@@ -26,6 +26,7 @@ def not_linear(name: str) -> NotDifferentiableError:
         NotDifferentiableError,
         f"a derivative rule applies {name} to a tangent, so it is not linear in that tangent.",
         "A custom rule may only add tangents, move them, and scale them by other values.",
+        "A custom_vjp backward rule may do anything, but then it serves reverse mode alone.",
     )
 
 
