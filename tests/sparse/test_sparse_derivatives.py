@@ -128,7 +128,7 @@ def test_jacobians_and_hessians_match_dense_ones(name):
         assert jacobian(x).nnz < expected.size or name == "bins"
 
 
-def _compare(program):
+def _compare(program, is_hessian):
     scope = {}
     exec(program.source, scope)
     arguments = scope["arguments"]
@@ -140,11 +140,14 @@ def _compare(program):
 
     def function(*given):
         outputs = scope["program"](*given)
-        return flat([outputs[n] for n in kept])
+        vector = flat([outputs[n] for n in kept])
+        return np.sum(np.sin(vector)) if is_hessian else vector
 
+    dense = fgrad.hessian if is_hessian else fgrad.jacfwd
+    sparse = fgrad.sparse_hessian if is_hessian else fgrad.sparse_jacobian
     with np.errstate(all="ignore"):
-        expected = np.asarray(fgrad.jacfwd(function, varied[0])(*map(fnp.asarray, arguments)))
-    actual = fgrad.sparse_jacobian(function, varied[0])(*arguments)
+        expected = np.asarray(dense(function, varied[0])(*map(fnp.asarray, arguments)))
+    actual = sparse(function, varied[0])(*arguments)
     expected = expected.reshape(actual.shape)
     stored = sp.csr_array((np.ones(actual.nnz), actual.indices, actual.indptr), actual.shape)
     assert not np.nan_to_num(expected, posinf=0, neginf=0)[stored.toarray() == 0].any()
@@ -152,8 +155,10 @@ def _compare(program):
         assert_matches(actual, expected, 1e-3 * (1 + np.abs(expected).max(initial=0)))
 
 
-def test_random_programs_match_dense_jacobians():
-    seed(0)(examples(40)(given(program=programs())(lambda program: _compare(program))))()
+@pytest.mark.parametrize(("is_hessian", "count"), [(False, 40), (True, 15)])
+def test_random_programs_match_dense_derivatives(is_hessian, count):
+    check = given(program=programs())(lambda program: _compare(program, is_hessian))
+    seed(int(is_hessian))(examples(count)(check))()
 
 
 def test_arguments_trees_shapes_and_dtypes():
@@ -343,10 +348,19 @@ def test_misuse_is_named():
         jacobian(X + 1j)
     with pytest.raises(TypeError, match="returns a scalar"):
         fgrad.sparse_hessian(np.sin)(X)
-    with pytest.raises(TypeError, match="Close over a sparse matrix"):
-        fgrad.sparse_jacobian(lambda x, a: a @ x)(X, SPARSE)
     for transform in (fgrad.jit, fgrad.grad):
         with pytest.raises(fgrad.TracedValueError, match="outside jit"):
             transform(lambda x: jacobian(x).sum())(X)
         with pytest.raises(fgrad.TracedValueError, match="outside jit"):
             transform(lambda a: fgrad.sparse_jacobian(lambda x: a * x)(X).sum())(2.0)
+
+
+def test_a_function_prints_once_however_many_passes_it_takes():
+    seen = []
+
+    def f(x):
+        fgrad.debug.callback(seen.append, x[0])
+        return np.cumsum(x) * x
+
+    assert_matches(fgrad.sparse_jacobian(f)(X), fgrad.jacfwd(lambda x: np.cumsum(x) * x)(X))
+    assert seen == [X[0]]

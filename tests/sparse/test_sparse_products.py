@@ -128,3 +128,53 @@ def test_bad_shapes_are_named():
         sp.csr_array(DENSE) @ x
     with pytest.raises(ValueError, match="scalar"):
         sp.csr_array(DENSE) @ x[0]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_matrix_may_be_an_argument(format):
+    traces = []
+
+    @fgrad.jit
+    def f(x, problem):
+        traces.append(1)
+        return fgrad.checkpoint(lambda a, x: (2 * a).T @ (a @ x))(problem["a"], x)
+
+    for scale, count in ((1, 1), (1, 1), (3, 2), (1, 2)):
+        a = sp.coo_array(scale * DENSE).asformat(format)
+        assert_close(f(X, {"a": a}), 2 * scale**2 * DENSE.T @ DENSE @ X)
+        assert len(traces) == count
+
+
+@pytest.mark.parametrize("static", [(), 1])
+def test_a_write_to_a_matrix_argument_is_seen(static):
+    a, x, product = sp.csr_array(DENSE), X[:, 0], lambda x, a: a @ x
+    f, jacobian = (t(product, static_argnums=static) for t in (fgrad.jit, fgrad.sparse_jacobian))
+    for _ in range(3):
+        assert_close(f(x, a), a @ x)
+        assert_close(jacobian(x, a).toarray(), a.toarray())
+        assert jacobian(x, a).nnz == a.nnz
+        a.data *= 2
+        a.indices[:] = (a.indices + 1) % 4
+
+
+def test_a_matrix_where_an_array_is_needed_is_named():
+    a = sp.csr_array(DENSE)
+    with pytest.raises(TypeError, match="cannot differentiate by a sparse matrix"):
+        fgrad.sparse_jacobian(lambda a, x: a @ x)(a, X)
+    with pytest.raises(TypeError, match=r"(?s)got a sparse csr_array.*A @ x"):
+        fnp.matmul(a, X)
+
+
+def test_find_nans_looks_inside_a_sparse_result():
+    with pytest.raises(fgrad.debug.NanError, match="sqrt made the first NaN"):
+        fgrad.debug.find_nans(fgrad.sparse_jacobian(np.sqrt))(np.array([1.0, -1.0]))
+
+
+def test_programs_for_old_matrices_are_dropped(monkeypatch):
+    monkeypatch.setattr("fgrad.transforms.matrices._MOST_ENTRIES", 0)
+    traces = []
+    f = fgrad.jit(lambda a: traces.append(a.sum()))
+    for scale in (0, 1, 2, 3, 4, 1, 0):
+        f(sp.csr_array([[scale]]))
+    assert traces == [0, 1, 2, 3, 4, 0]
+    assert fgrad.eval_shape(lambda a, x: a @ x, sp.csr_array(DENSE), X).shape == (6, 3)

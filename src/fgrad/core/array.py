@@ -159,6 +159,7 @@ class Array:
             "For buffer[i] = x, write buffer = fgrad.numpy.asarray(buffer).at[i].set(x).",
             "For table[x] or table.dot(x), write fgrad.numpy.asarray(table)[x] or table @ x.",
             "For frame @ x with pandas data, write frame.to_numpy() @ x.",
+            "For a SciPy sparse matrix, only products such as A @ x can be traced.",
             "For a function of SciPy's that is not a ufunc, use the one in fgrad.scipy.",
         )
         view = np.asarray(value).view()

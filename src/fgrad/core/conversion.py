@@ -1,5 +1,6 @@
 """Turning what users pass (scalars, lists, NumPy and pandas data) into `Array`s."""
 
+import sys
 import weakref
 from typing import Any
 
@@ -45,6 +46,12 @@ def borrow(x: Any) -> Array:
     return Array(x if x.shape else x[()], found)
 
 
+def is_sparse(x: Any) -> bool:
+    """Whether it is one of SciPy's sparse arrays or matrices. SciPy is not imported to ask."""
+    sparse = sys.modules.get("scipy.sparse") if hasattr(type(x), "tocsr") else None
+    return sparse is not None and bool(sparse.issparse(x))
+
+
 def _as_numpy(x: Any) -> np.ndarray[Any, Any]:
     if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
         raise located(
@@ -54,6 +61,12 @@ def _as_numpy(x: Any) -> np.ndarray[Any, Any]:
         )
     converted = np.asarray(x)
     if converted.dtype.kind not in "biufc" and converted.ndim == 0:
+        if is_sparse(x):
+            raise located(
+                TypeError,
+                f"expected an array or a number, got a sparse {type(x).__name__}.",
+                "Close over the matrix and write A @ x, or convert it with toarray().",
+            )
         raise located(TypeError, f"expected an array or a number, got {type(x).__name__}: {x!r}.")
     checked_dtype(converted.dtype)
     return converted

@@ -14,7 +14,7 @@ import numpy as np
 
 from fgrad.core import tree
 from fgrad.core.array import EagerTrace, Trace, Tracer
-from fgrad.core.conversion import as_array
+from fgrad.core.conversion import as_array, is_sparse
 from fgrad.core.errors import Source, located, user_source, within
 from fgrad.core.graph import Node
 from fgrad.core.ir import Atom, Literal, Program
@@ -155,7 +155,8 @@ class Watcher:
     def check(self, result: Any) -> None:
         """Raise, as soon as this tree has values, if it holds a NaN made under the watch."""
         if self.is_searching():
-            callback(self.origins.check, *filter(is_numeric, tree.flatten(result)[0]))
+            leaves = [x.tocoo().data if is_sparse(x) else x for x in tree.flatten(result)[0]]
+            callback(self.origins.check, *filter(is_numeric, leaves))
 
 
 def _pull(node: Node, cotangent: Any) -> Any:

@@ -12,6 +12,7 @@ from fgrad.core.stateful import Stateful
 from fgrad.sparsity.evaluation import SparseJacobian
 from fgrad.transforms.forward import not_inexact
 from fgrad.transforms.jit import Jitted, static_places
+from fgrad.transforms.matrices import FixedMatrix
 from fgrad.transforms.reverse import grad
 from fgrad.transforms.signatures import Call, Place
 from fgrad.transforms.wrapper import Wrapper, positions_of
@@ -44,6 +45,9 @@ class SparseDerivative(Wrapper):
         positions = positions_of(self._argnums, len(this.args), "argnums")
         if not this.static.keys().isdisjoint(positions):
             raise located(TypeError, f"{self._name} cannot differentiate by a static argument.")
+        if any(FixedMatrix in tree.flatten(this.args[n])[1].classes() for n in positions):
+            problem = f"{self._name} cannot differentiate by a sparse matrix."
+            raise located(TypeError, problem, "Pass it in an argument that is not in argnums.")
         starts = list(itertools.accumulate((len(tree.flatten(x)[0]) for x in this.args), initial=0))
         varied = tuple(n for place in positions for n in range(starts[place], starts[place + 1]))
         for number in varied:

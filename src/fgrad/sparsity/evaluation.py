@@ -11,7 +11,7 @@ from fgrad.compiler import compile_program, simplified
 from fgrad.core.array import Array
 from fgrad.core.conversion import as_array, filled
 from fgrad.core.errors import NotDifferentiableError, located
-from fgrad.core.ir import Program, Runner, derivation
+from fgrad.core.ir import Program, derivation
 from fgrad.core.staging import build
 from fgrad.core.tracing import call
 from fgrad.core.types import FLOAT32, ArrayType, array_type
@@ -23,7 +23,7 @@ from fgrad.sparsity.detection import Detector
 from fgrad.sparsity.facts import Fact
 from fgrad.sparsity.patterns import Numbers, Pattern, TooDense
 from fgrad.transforms.batching import vmap
-from fgrad.transforms.effects import silenced
+from fgrad.transforms.effects import is_observed, silenced
 from fgrad.transforms.forward import call_jvp, or_zeros
 from fgrad.transforms.reverse import vjp
 from fgrad.transforms.wrapper import with_arguments
@@ -81,7 +81,7 @@ def _product(program: Program, varied: tuple[int, ...], reverse: bool) -> Progra
 
 
 @derivation
-def _products(product: Program, lanes: int) -> Runner:
+def _products(product: Program, lanes: int) -> Program:
     """`(*inputs, colours, first)` gives the products for `lanes` colours from `first` on."""
     *types, seed = product.input_types
 
@@ -94,7 +94,8 @@ def _products(product: Program, lanes: int) -> Runner:
 
         return vmap(one)(wanted) if lanes > 1 else one(first)
 
-    return compile_program(build(many, [*types, seed.with_dtype(_COLOUR), array_type((), _COLOUR)]))
+    program = build(many, [*types, seed.with_dtype(_COLOUR), array_type((), _COLOUR)])
+    return program.replace(compiler=compile_program)
 
 
 def _scatters_in_a_loop(program: Program) -> bool:
@@ -106,7 +107,7 @@ def _scatters_in_a_loop(program: Program) -> bool:
 class _Pass(NamedTuple):
     """One compiled call, and where in the matrix's data its results go."""
 
-    run: Runner
+    program: Program
     colours: Numbers
     first: np.int32
     sources: Numbers
@@ -136,7 +137,7 @@ class SparseJacobian:
         pattern = layout.pattern
         data = np.empty(pattern.nnz, _sides(self.program, self.varied)[0].dtype)
         for each in layout.passes:
-            (products,) = each.run(*values, each.colours, each.first)
+            (products,) = each.program.run(*values, each.colours, each.first)
             data[each.targets] = products.take(each.sources)
         # The caller may change the result's structure, as `eliminate_zeros` does.
         return csr_array((data, pattern.indices.copy(), pattern.indptr.copy()), pattern.shape)
@@ -193,6 +194,8 @@ class SparseJacobian:
         if count * sum(pattern.shape) > _MOST_WORK:
             raise self._refusal(name, f"it takes {count:,} products")
         passes = [one for each in found for one in self._passes(pattern, each)]
+        if is_observed(self.program):  # The function is called once, however many passes it takes.
+            passes[1:] = [each._replace(program=silenced(each.program)) for each in passes[1:]]
         return _Layout({number: np.array(values[number]) for number in relied_on}, pattern, passes)
 
     def _passes(self, pattern: Pattern, colouring: Colouring) -> list[_Pass]:
@@ -201,19 +204,19 @@ class SparseJacobian:
         product = self._product(colouring.reverse)
         calls = count if _scatters_in_a_loop(product) else -(-count // _MOST_LANES)
         lanes = -(-count // calls)
-        run = _products(product, lanes)
+        program = _products(product, lanes)
         rows = patterns.numbered(pattern.shape[:1]).repeat(np.diff(pattern.indptr))
         seeded, read = (rows, pattern.indices) if colouring.reverse else (pattern.indices, rows)
         targets: Any = slice(None) if colouring.gives is None else np.flatnonzero(colouring.gives)
         turns, places = np.divmod(colouring.colours[seeded[targets]], lanes)
         sources = places * np.int64(pattern.shape[colouring.reverse]) + read[targets]
         if calls == 1:
-            return [_Pass(run, colouring.colours, np.int32(0), sources, targets)]
+            return [_Pass(program, colouring.colours, np.int32(0), sources, targets)]
         order = np.argsort(turns, kind="stable")
         cuts = np.cumsum(np.bincount(turns, minlength=calls))[:-1]
         targets = order if colouring.gives is None else targets[order]
         return [
-            _Pass(run, colouring.colours, np.int32(turn * lanes), *pair)
+            _Pass(program, colouring.colours, np.int32(turn * lanes), *pair)
             for turn, pair in enumerate(
                 zip(np.split(sources[order], cuts), np.split(targets, cuts))
             )

@@ -20,6 +20,7 @@ from fgrad.primitives.elementwise import convert, stop_gradient_p
 from fgrad.transforms import branch_rules  # noqa: F401 - gives the primitives their rules
 from fgrad.transforms.carrying import branches_carry_cells, call_carries_cells
 from fgrad.transforms.loops import conformed, share_captures
+from fgrad.transforms.matrices import with_fixed_matrices
 from fgrad.transforms.wrapper import Transformed, flatten_arrays, positions_of, with_arguments
 
 Function = Callable[..., Any]
@@ -126,7 +127,7 @@ def switch(index: Any, branches: Sequence[Function], *operands: Any, operand: An
 def _checkpoint(fun: Function, args: Any, kwargs: Any, static_argnums: Any) -> Any:
     positions = positions_of(static_argnums, len(args), "static_argnums")
     leaves, structure = flatten_arrays(
-        (with_arguments(args, positions, [None] * len(args)), kwargs)
+        with_fixed_matrices((with_arguments(args, positions, [None] * len(args)), kwargs))
     )
 
     def flat(*arrays: Array) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 from fgrad.core import tree
 from fgrad.core.writing import FunctionWriter
 from fgrad.transforms.guards import Guard
+from fgrad.transforms.matrices import FixedMatrix
 
 # What a dispatcher returns when the call is not the one that it was made for.
 MISS = object()
@@ -57,6 +58,8 @@ class Writer(FunctionWriter):
             self.leaves.append(name)
         elif structure.kind is type(None):
             self.miss_if(f"{name} is not None")
+        elif structure.kind is FixedMatrix:
+            self.miss_if(f"not {self.provide(structure.data.matches)}({name})")
         else:
             for child_name, child in zip(self.open(name, structure), structure.children):
                 self.flatten(child_name, child)

@@ -29,6 +29,7 @@ from fgrad.core.types import ArrayType
 from fgrad.core.watching import WATCH
 from fgrad.transforms.dispatch import MISS, Dispatcher, make_dispatcher
 from fgrad.transforms.guards import Guard, rebinding_guards
+from fgrad.transforms.matrices import MatrixBudget, with_fixed_matrices
 from fgrad.transforms.signatures import Call, Place, Signature, is_array
 from fgrad.transforms.state import Plan, stage_with_state
 from fgrad.transforms.state_entry import StateEntry
@@ -126,7 +127,7 @@ class Jitted(Wrapper):
         super().__init__(function)
         self._places, self._is_method = places, is_method
         self._traced: BoundedCache[list[_Traced]] = BoundedCache(512)
-        self._has_state, self._wasted = False, 0
+        self._has_state, self._wasted, self._budget = False, 0, MatrixBudget()
         self._recent: tuple[Dispatcher, ...] = ()
         WATCH.compiled.add(self)
 
@@ -155,6 +156,7 @@ class Jitted(Wrapper):
     def clear_cache(self) -> None:
         """Drop all compiled code, so that the next call traces again."""
         self._traced.clear()
+        self._budget = MatrixBudget()
         self.forget_shortcuts()
 
     def forget_shortcuts(self) -> None:
@@ -234,6 +236,8 @@ class Jitted(Wrapper):
         if len(kept[: _VERSIONS - 1]) < len(earlier):
             self._recent = ()
         self._traced.store(this.signature, [traced, *kept[: _VERSIONS - 1]])
+        for signature in self._budget.spend(this.signature, this.matrices):
+            self._traced.pop(signature, None)
         self._wasted = 0
         return traced
 
@@ -333,7 +337,7 @@ def eval_shape(fun: Function, /, *args: Any, **kwargs: Any) -> Any:
 
     An argument may be an array, or a result of an earlier `eval_shape`.
     """
-    leaves, structure = tree.flatten((args, kwargs))
+    leaves, structure = tree.flatten(with_fixed_matrices((args, kwargs)))
 
     def flat(*arrays: Array) -> Any:
         positional, keywords = structure.unflatten(arrays)

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from fgrad.core import tree
 from fgrad.core.array import Array
-from fgrad.core.conversion import as_array, borrow
+from fgrad.core.conversion import as_array, borrow, is_sparse
 from fgrad.core.devices import is_traced
 from fgrad.core.errors import located
 from fgrad.core.staging import Staged
 from fgrad.core.stateful import Stateful
 from fgrad.core.types import ArrayType
+from fgrad.transforms.matrices import FixedMatrix, with_fixed_matrices
 from fgrad.transforms.state import Plan, stage_with_state
 from fgrad.transforms.wrapper import leaf_names
 
@@ -45,7 +46,7 @@ def _is_component(value: Any) -> bool:
 def _static_key(place: Place, value: Any, is_self: bool) -> Hashable:
     if is_self or _by_identity(value):
         return id(value)
-    key = tree.exact_key(value)
+    key = FixedMatrix(value) if is_sparse(value) else tree.exact_key(value)
     try:
         hash(key)
     except TypeError:
@@ -88,6 +89,10 @@ class Call:
             elif isinstance(place, int) and -len(args) <= place < len(args):
                 self.static[place % len(args)], self.args[place] = args[place], None
         self.leaves, self.structure = tree.flatten((tuple(self.args), self.kwargs))
+        self.matrices = list(filter(is_sparse, (*self.leaves, *self.static.values())))
+        if self.matrices:
+            self.args, self.kwargs = with_fixed_matrices((self.args, self.kwargs))
+            self.leaves, self.structure = tree.flatten((tuple(self.args), self.kwargs))
         self.arrays = [self.array(number) for number in range(len(self.leaves))]
 
     def names(self) -> list[str]:
@@ -99,8 +104,6 @@ class Call:
             return leaf._payload() if isinstance(leaf, Stateful) else borrow(leaf)
         name, kind = self.names()[number], type(leaf).__name__
         advice = "List it in static_argnums or static_argnames, or register its class as a tree."
-        if hasattr(leaf, "tocsr"):
-            advice = "Close over a sparse matrix, or bind it with functools.partial."
         raise located(
             TypeError, f"the argument `{name}` is a {kind}, which cannot be traced.", advice
         )
@@ -142,6 +145,8 @@ class Call:
         if last is None:
             return "it is the first call"
         if last.structure != now.structure or last.kinds != now.kinds:
+            if self.matrices:
+                return "a sparse matrix has other entries, or the arguments a new structure"
             return f"the arguments have a new structure, {self.structure}"
         if last.static != now.static:
             places = [place for place, key in now.static if (place, key) not in last.static]
