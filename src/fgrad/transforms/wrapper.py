@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from types import MethodType
@@ -12,6 +13,7 @@ from fgrad.core.array import Array, Trace
 from fgrad.core.conversion import as_array
 from fgrad.core.errors import located
 from fgrad.core.stateful import seen_by
+from fgrad.core.threads import cached_property
 
 
 class Wrapper:
@@ -40,10 +42,55 @@ class Wrapper:
         found: Any = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else self.recipe()
+        if found is not self:
+            return self.recipe()
+        if self.__module__ != "__main__":
+            return name
+        # pickle saves a script's functions by name, and cloudpickle, which joblib uses, by value.
+        # Each treats these two functions in its own way, and so decides how this one travels.
+        return operator.call, (self._find,), self._describe
+
+    def __setstate__(self, state: Any) -> None:
+        """A second step, because the function or its rules may refer to the wrapper itself."""
+        if isinstance(state, dict):
+            vars(self).update(state)
+        elif not vars(self):
+            kind, arguments, *rest = state()
+            kind.__init__(self, *arguments)
+            vars(self).update(*rest)
+
+    @cached_property
+    def _find(self) -> Callable[[], Any]:
+        kind, here = type(self), _LeftBehind([self])
+        return self._named("_find", lambda: here[0] if here else kind.__new__(kind))
+
+    @cached_property
+    def _describe(self) -> Callable[[], Any]:
+        recipe = _Recipe(self)
+        return self._named("_describe", lambda: recipe)
+
+    def _named(self, name: str, function: Callable[[], Any]) -> Callable[[], Any]:
+        function.__module__ = self.__module__
+        function.__qualname__ = f"{self.__dict__['__qualname__']}.{name}"
+        return function
 
     def __repr__(self) -> str:
         return f"<fgrad transform of {self.__wrapped__!r}>"
+
+
+class _LeftBehind(list[Wrapper]):
+    def __reduce__(self) -> Any:
+        return list, ()
+
+
+class _Recipe:
+    """Is pickled as a wrapper's recipe of that moment, since rules may be added at any time."""
+
+    def __init__(self, wrapper: Wrapper) -> None:
+        self.wrapper = wrapper
+
+    def __reduce__(self) -> Any:
+        return tuple, (self.wrapper.recipe(),)
 
 
 class Transformed(Wrapper):
