@@ -51,11 +51,12 @@ def read(key: str) -> bytes | None:
         directory = _directory()
         if directory is not None:
             path = directory / _name(key)
-            content = path.read_bytes()
+            with path.open("rb") as file:
+                content, status = file.read(), os.fstat(file.fileno())
             code = content[_CHECKSUM_BYTES:]
-            if _is_private(path.stat()) and content[:_CHECKSUM_BYTES] == _checksum(path.name, code):
+            if _is_private(status) and content[:_CHECKSUM_BYTES] == _checksum(path.name, code):
                 with contextlib.suppress(OSError):
-                    path.touch()  # The least recently used go first.
+                    os.utime(path)  # The least recently used go first.
                 return code
     return None
 
@@ -77,9 +78,13 @@ def write(key: str, code: bytes) -> None:
 
 
 def _trim(directory: Path) -> None:
-    entries = [(path.stat(), path) for path in directory.glob(f"*{_SUFFIX}")]
-    total = 0
+    """Another process may delete an entry at any time, or on Windows keep it from being deleted."""
+    entries, total = [], 0
+    for path in directory.glob(f"*{_SUFFIX}"):
+        with contextlib.suppress(OSError):
+            entries.append((path.stat(), path))
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         total += status.st_size
         if total > MOST_BYTES:
-            path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                path.unlink()
