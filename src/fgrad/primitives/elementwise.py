@@ -41,8 +41,12 @@ class Elementwise(Primitive):
 def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     try:
         return np.broadcast_shapes(*shapes)
-    except ValueError:
+    except ValueError as error:
         listed = " ".join(map(str, shapes))
+        if "too large" in str(error):
+            raise located(
+                ValueError, f"shapes {listed} broadcast to one too big to address."
+            ) from None
         raise located(
             ValueError,
             f"operands could not be broadcast together with shapes {listed}.",

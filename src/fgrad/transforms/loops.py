@@ -105,6 +105,8 @@ def _scan_length(xs: Sequence[Array], length: int | None) -> int:
     if len(lengths) != 1 or min(lengths) < 0:
         found = f"got {sorted(lengths)}" if lengths else "pass xs or length"
         raise located(ValueError, f"scan needs one number of steps that is not negative: {found}.")
+    if min(lengths) >= 2**63:
+        raise located(ValueError, f"{min(lengths)} steps are too many for a loop to count.")
     return lengths.pop()
 
 

@@ -1,11 +1,12 @@
 """Code for a whole loop program: one function that calls its kernels, and a task for each group."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 from fgrad.compiler.cpu.builder import POINTER, Function, Module, Value, Variable
 from fgrad.compiler.cpu.foreign import write_foreign_call
-from fgrad.compiler.cpu.frame import Frame, Word, slot
+from fgrad.compiler.cpu.frame import PYTHON_ERROR, Frame, Word, slot
 from fgrad.compiler.cpu.kernels import KernelWriter
 from fgrad.compiler.cpu.routines import RoutineWriter
 from fgrad.compiler.cpu.tapes import TapeWriter
@@ -31,6 +32,7 @@ from fgrad.core.types import BOOL, INT64
 
 # About 20 ms: how much work a loop does between looks at Ctrl-C, each of which needs the GIL.
 _CYCLES_BETWEEN_POLLS = 50_000_000
+_LEAST_POLLED_GROUP_CYCLES = 20 * _CYCLES_BETWEEN_POLLS
 # LLVM's time grows faster than the size of one function.
 _MOST_INLINE_NODES = 3000
 
@@ -123,6 +125,8 @@ class _ProgramWriter:
                 self.run_runtime(
                     Word.PARALLEL, Value(self.main, self.task(statement), POINTER), statement.parts
                 )
+                if statement.cycles > _LEAST_POLLED_GROUP_CYCLES:
+                    self.stop_if_failed()
             elif isinstance(statement, Routine):
                 self.routine(statement)
             elif isinstance(statement, Call):
@@ -190,10 +194,15 @@ class _ProgramWriter:
 
         for reset in group.resets:
             function.call(self.kernel_function(reset), None, arena, *map(pointer, reset.accesses))
-        blocks = -(-group.rows // group.block)
+        blocks, stopped = -(-group.rows // group.block), function.label()
         with function.repeat(
             part * blocks // group.parts, (part + 1) * blocks // group.parts
         ) as number:
+            if group.cycles > _LEAST_POLLED_GROUP_CYCLES:
+                function.jump_if(slot(arena, Word.STATUS).load() == PYTHON_ERROR, stopped)
+                period = math.ceil(blocks * _CYCLES_BETWEEN_POLLS / group.cycles)
+                with function.when((thread == 0) & (number % period == 0), rarely=True):
+                    function.call(slot(arena, Word.POLL).load(POINTER), None, arena)
             start = number * group.block
             stop = function.intrinsic("smin", start + group.block, group.rows)
             for kernel in group.kernels:
@@ -203,6 +212,7 @@ class _ProgramWriter:
                     self.kernel_function(kernel, group.block), None, arena, *pointers, start, stop
                 )
                 self.stop_clock(arena, kernel, started)
+        function.place(stopped)
         return function.finish()
 
     def routine(self, routine: Routine) -> None:

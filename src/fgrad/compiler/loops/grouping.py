@@ -24,6 +24,8 @@ from fgrad.compiler.loops.statements import (
 # Less work than this, about 12 microseconds, does not repay waking another thread.
 LEAST_GROUP_CYCLES = 32_000
 _BLOCK_BYTES = 96 << 10
+# About 0.1 s: Ctrl-C is noticed only between blocks.
+_MOST_BLOCK_CYCLES = 250_000_000
 _MOST_PARTS = 64
 _FEWEST_ROWS = 8
 Row = tuple[int, int]  # Which of a buffer's axes a row index selects along, and how many elements.
@@ -197,6 +199,7 @@ def _block_rows(kernels: list[Kernel], rows: int, parts: int, cycles: float) -> 
     cached = _BLOCK_BYTES / max(1, sum(sorted(row_bytes.values())[-3:]))
     is_cached = len(kernels) > 1 or kernels[0].is_product
     wanted = min(max(cached if is_cached else rows, least), max(rows / parts, least), rows / 2)
+    wanted = min(wanted, max(rows * _MOST_BLOCK_CYCLES / cycles, least))
     # Whole vectors and tiles; then equal blocks, with the same number of them in each part.
     count = max(2, round(rows / wanted))
     count = parts * round(count / parts) if count >= parts else 2 ** round(math.log2(count))
