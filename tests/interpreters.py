@@ -7,9 +7,10 @@ import sys
 
 def run_script(source, **settings):
     """What the script prints. BLAS is held to one thread, so that only fgrad's own vary."""
+    paths = os.pathsep.join([os.path.dirname(__file__), *sys.path])
     done = subprocess.run(
         [sys.executable, "-c", source],
-        env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **settings},
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": paths, **settings},
         capture_output=True,
         text=True,
         timeout=120,

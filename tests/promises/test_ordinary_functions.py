@@ -140,3 +140,36 @@ import fgrad
 print(fgrad.compiler.backend(), fgrad.jit(fgrad.grad(lambda x: x * x))(3.0))
 """
     assert run_script(script, FGRAD_BACKEND="").split() == ["numpy", "6.0"]
+
+
+SCATTERED = """
+import ctypes, mmap
+import numpy as np
+import fgrad
+
+ctypes.pythonapi.Py_DecRef.argtypes = ctypes.pythonapi.Py_IncRef.argtypes = [ctypes.py_object]
+x = np.arange(3.0)
+fgrad.jit(lambda x: x * 0.1)(x)
+region = lambda size: mmap.mmap(-1, size, mmap.MAP_PRIVATE, prot=0)
+for n in range(4):  # Each leaves a single free page, over 2 GB from any other.
+    pages = [region(mmap.PAGESIZE) for _ in range(3000)]
+    kept = [region(size << 12) for size in (1024, 256, 64, 16) for _ in range(20)], region(5 << 30)
+    below = [region(mmap.PAGESIZE) for _ in range(3000)]
+    pages[n].close()
+    assert (fgrad.jit(lambda x: x * (n + 0.3))(x) == x * (n + 0.3)).all()
+print("right")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="depends on where Linux maps memory")
+def test_code_is_right_in_a_process_that_others_have_changed():
+    assert run_script(SCATTERED).split() == ["right"]
+
+
+@pytest.mark.parametrize("code", "iIlLqQ")
+def test_integer_types_that_are_the_same_under_two_names(code):
+    """`long` is the same as `long long` on Linux and macOS, and as `int` on Windows."""
+    f, x = fgrad.jit(lambda x, y: np.gcd(x, y) + np.fmod(x, y)), np.array([4, 9], code)
+    for _ in range(2):
+        for y in (x[0], np.array(4, code), fnp.asarray(x[0]), fnp.asarray(x)[0]):
+            np.testing.assert_array_equal(f(x, y), np.array([4, 2], code), strict=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fgrad.compiler.exclusive import COMPILER_LOCK
 from fgrad.compiler.passes.simplify import simplify
 from fgrad.compiler.uncompiled import is_worth_compiling
 from fgrad.core.array import Array, Tracer
@@ -73,7 +74,8 @@ def _natively(program: Program, is_operation: bool) -> Runner:
 
 
 def _native_function(*arguments: Any) -> Callable[..., Any]:
-    from fgrad.compiler.native import native_function  # Importing llvmlite takes a while.
+    with COMPILER_LOCK:  # Importing llvmlite takes a while, and a fork must not come midway.
+        from fgrad.compiler.native import native_function
 
     return native_function(*arguments)
 

@@ -1,7 +1,5 @@
 """The native pipeline, stage by stage."""
 
-import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +10,7 @@ from fgrad.compiler.cpu.executable import Executable
 from fgrad.compiler.cpu.llvm import current_target
 from fgrad.compiler.cpu.program import write_program
 from fgrad.compiler.cpu.recycling import LEAST_RECYCLED_BYTES, Recycler
+from fgrad.compiler.exclusive import COMPILER_LOCK
 from fgrad.compiler.loops import expressions
 from fgrad.compiler.loops.access import Machine
 from fgrad.compiler.loops.blocks import localize
@@ -28,17 +27,11 @@ _MOST_LAYOUTS = 8
 # Shared by all the operations that run natively outside `jit`.
 _OPERATIONS_MEMORY = Recycler(256 << 20)
 
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # A child must not inherit a compilation that is half done.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
-
 
 @contextmanager
 def compiling() -> Iterator[None]:
     """One compilation at a time: they share the table of expressions, and LLVM."""
-    with _lock:
+    with COMPILER_LOCK:
         try:
             yield
         finally:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, wraps
+from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, NamedTuple, ParamSpec, TypeVar, final
 
 from fgrad.core.conversion import compact
 from fgrad.core.errors import Source
+from fgrad.core.threads import cached_property
 from fgrad.core.types import ArrayType
 
 if TYPE_CHECKING:

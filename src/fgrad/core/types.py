@@ -1,13 +1,13 @@
 """The type of an array: its shape, its dtype, and whether it stands for a Python scalar."""
 
 import math
-import threading
 import weakref
 from typing import Any, final
 
 import numpy as np
 
 from fgrad.core.errors import located
+from fgrad.core.threads import fork_safe_lock
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
@@ -61,7 +61,7 @@ class ArrayType:
 
 
 _interned: weakref.WeakValueDictionary[Any, ArrayType] = weakref.WeakValueDictionary()
-_interning = threading.RLock()
+_interning = fork_safe_lock()
 
 
 def array_type(shape: Shape, dtype: DType, weak: bool = False) -> ArrayType:

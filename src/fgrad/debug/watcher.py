@@ -19,6 +19,7 @@ from fgrad.core.errors import Source, located, user_source, within
 from fgrad.core.graph import Node
 from fgrad.core.ir import Atom, Literal, Program
 from fgrad.core.stateful import Stateful
+from fgrad.core.threads import fork_safe_lock
 from fgrad.core.tracing import STATE
 from fgrad.core.watching import WATCH
 from fgrad.debug.origins import Origins, Place
@@ -164,7 +165,7 @@ def _pull(node: Node, cotangent: Any) -> Any:
     return node.derivative.pull(node.residuals, cotangent)
 
 
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 def _switch(methods: Iterable[tuple[type, str, Any]], watcher: Watcher | None) -> None:

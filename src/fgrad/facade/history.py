@@ -6,12 +6,12 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from fgrad.core.errors import located
 from fgrad.core.graph import Node
 from fgrad.core.ir import Program, Var, dependents, derivation, drop_dead_code, live_equations
+from fgrad.core.threads import cached_property
 from fgrad.core.tracing import call
 from fgrad.facade.holder import Holder
 from fgrad.transforms.cotangents import as_arrays, bare

@@ -8,7 +8,7 @@ import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from types import MethodType
 from typing import Any, ParamSpec, TypeVar, overload
 
@@ -24,6 +24,7 @@ from fgrad.core.errors import located
 from fgrad.core.ir import Program
 from fgrad.core.staging import Staged
 from fgrad.core.stateful import Stateful
+from fgrad.core.threads import cached_property
 from fgrad.core.tracing import STATE, BoundedCache, call, must_record
 from fgrad.core.types import ArrayType
 from fgrad.core.watching import WATCH

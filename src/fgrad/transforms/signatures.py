@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from fgrad.core import tree
@@ -13,6 +13,7 @@ from fgrad.core.devices import is_traced
 from fgrad.core.errors import located
 from fgrad.core.staging import Staged
 from fgrad.core.stateful import Stateful
+from fgrad.core.threads import cached_property
 from fgrad.core.types import ArrayType
 from fgrad.transforms.matrices import FixedMatrix, with_fixed_matrices
 from fgrad.transforms.state import Plan, stage_with_state

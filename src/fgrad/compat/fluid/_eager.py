@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from fgrad.core.array import Array
 from fgrad.core.conversion import as_array, filled
 from fgrad.core.errors import located
 from fgrad.core.graph import Node
+from fgrad.core.threads import cached_property
 from fgrad.facade import views
 from fgrad.facade.base import BaseVariable
 from fgrad.facade.history import Notes

@@ -29,6 +29,8 @@ _METH_FASTCALL = 0x80
 _LEAST_CYCLES_WITHOUT_GIL = 50_000
 # A longer program always gains from threads.
 _MOST_CYCLES_TRIED_ALONE = 1_000_000
+# More than any machine has, and so little that no offset in the code overflows.
+_MOST_BYTES = 2**62
 _PYTHON_CLASSES = {type: kind for kind, type in PYTHON_SCALAR_TYPES.items()}
 
 
@@ -48,28 +50,29 @@ class _Runtime:
         module, target = Module(), llvm.current_target()
         write_pool(module, target.triple)
         write_entry(module)
-        for name in (*module.declarations.keys() - {"pool"}, *TAPE_FUNCTIONS):
-            if not name.startswith("llvm."):
-                llvm.provide_symbol(name, objects.c_function(name))
-        engine = llvm.load(str(module), target)
-        address, pool = engine.get_function_address, engine.get_global_value_address("pool")
-        self.words = {
-            Word.PARALLEL: address("parallel"),
-            Word.POLL: address("fgrad_poll"),
-            Word.CALL_PYTHON: address("fgrad_call_python"),
+        provided = {
+            name: objects.c_function(name)
+            for name in (*module.declarations.keys() - {"pool"}, *TAPE_FUNCTIONS)
+            if not name.startswith("llvm.")
         }
+        names = ("parallel", "fgrad_poll", "fgrad_call_python", "enter", "pool")
+        self.loaded = llvm.Loaded(str(module), target, names, provided)
+        *functions, enter, pool = self.loaded.addresses.values()
+        self.words = dict(zip((Word.PARALLEL, Word.POLL, Word.CALL_PYTHON), functions))
         self.name = ctypes.create_string_buffer(b"compiled")
-        self.method = (ctypes.c_int64 * 4)(
-            ctypes.addressof(self.name), address("enter"), _METH_FASTCALL, 0
-        )
-        engine.detach()
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        self.method = (ctypes.c_int64 * 4)(ctypes.addressof(self.name), enter, _METH_FASTCALL, 0)
+        objects.python_function("Py_IncRef", None, ctypes.py_object)(self)
         if hasattr(os, "register_at_fork"):  # A child has none of the workers.
             os.register_at_fork(after_in_child=lambda: ctypes.memset(pool, 0, 8 * POOL_WORDS))
-        prototype = ctypes.PYFUNCTYPE(
-            ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        pointer = ctypes.c_void_p
+        self.new_builtin = objects.python_function(
+            "PyCFunction_NewEx",
+            ctypes.py_object,
+            ctypes.c_void_p,
+            ctypes.py_object,
+            ctypes.c_void_p,
         )
-        self.new_builtin = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+        self.release = objects.python_function("Py_DecRef", None, pointer)
 
 
 _runtime = cache(_Runtime)
@@ -85,7 +88,12 @@ class Executable:
     ) -> None:
         """With a `shared` recycler it holds no large memory of its own between calls."""
         runtime, frame = _runtime(), code.frame
-        self.engine = llvm.load(code.text, llvm.current_target())
+        threads = thread_count()
+        size = code.arena_bytes + threads * code.scratch_bytes
+        if size + sum(type.nbytes for type in program.output_types) > _MOST_BYTES:
+            problem = "this function's results and intermediate values are too big to address."
+            raise located(MemoryError, problem)
+        self.loaded = llvm.Loaded(code.text, llvm.current_target(), ["program"])
         self.input_types, self.output_types = program.input_types, program.output_types
         self.releases_gil = loops.cycles > _LEAST_CYCLES_WITHOUT_GIL
         self.spare_words = [
@@ -100,7 +108,6 @@ class Executable:
         self.handler = partial(
             _handle, loops.sites, [call.equation for call in code.calls], operands
         )
-        threads = thread_count()
         words: dict[int, int] = {
             **{int(word): address for word, address in runtime.words.items()},
             Word.HANDLER: id(self.handler),
@@ -122,12 +129,11 @@ class Executable:
                 words[word] = objects.ufunc_loop(*key)
         template = np.zeros(frame.size // 8, np.int64)
         template[[-1 - word for word in words]] = list(words.values())
-        size = code.arena_bytes + threads * code.scratch_bytes
         self.keeps_arena = shared is None or size < LEAST_RECYCLED_BYTES
         self.new_arena = partial(_new_arena, template, size, None if self.keeps_arena else shared)
         self.recycle = (shared or Recycler(sum(type.nbytes for type in self.output_types))).take
         self.spare_arena = ctypes.c_void_p()
-        weakref.finalize(self, ctypes.pythonapi.Py_DecRef, self.spare_arena).atexit = False
+        weakref.finalize(self, runtime.release, self.spare_arena).atexit = False
 
     def builtin(
         self, types: Sequence[ArrayType], bare: Iterable[int], strided: Any = None
@@ -139,7 +145,7 @@ class Executable:
         the caller vouches for the strides of large arguments.
         """
         table = np.zeros(Field.SIZE, np.int64)
-        table[Field.PROGRAM] = self.engine.get_function_address("program")
+        table[Field.PROGRAM] = self.loaded.addresses["program"]
         table[Field.INPUTS], table[Field.OUTPUTS] = len(types), len(self.output_types)
         table[Field.SPARE_ARENA], table[Field.NEW_ARENA] = (
             ctypes.addressof(self.spare_arena),

@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import sys
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -84,12 +85,19 @@ def ufunc_loop(ufunc: np.ufunc, signature: str, part: int) -> int:
     return table and word_at(table + 8 * ufunc.types.index(signature))
 
 
+def python_function(name: str, result: Any, *parameters: Any) -> Any:
+    """Not `ctypes.pythonapi`'s own, whose argument types any other library may set."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
 def c_function(name: str) -> int:
     """The address of a function of NumPy's or CPython's C interface, or of the system's."""
     if name in _NUMPY_FUNCTIONS:
-        prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        unwrap = python_function(
+            "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
+        )
         capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
-        table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+        table = unwrap(capsule, None)
         return word_at(table + 8 * _NUMPY_FUNCTIONS[name])
     library = ctypes.CDLL("kernel32") if name == "SwitchToThread" else ctypes.pythonapi
     return ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0

@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from fgrad.compiler.loops.expressions import Expression, Index, affine, constant, flat_index, walk
 from fgrad.core.errors import Source
 from fgrad.core.ir import Equation
+from fgrad.core.threads import cached_property
 from fgrad.core.types import DType, Shape
 
 

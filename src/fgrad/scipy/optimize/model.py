@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from fgrad.core.conversion import as_array
 from fgrad.core.errors import TracedValueError, located
 from fgrad.core.ir import Program, derivation
 from fgrad.core.staging import build
+from fgrad.core.threads import cached_property
 from fgrad.core.tracing import call
 from fgrad.core.types import FLOAT64, ArrayType, array_type
 from fgrad.primitives.elementwise import convert
