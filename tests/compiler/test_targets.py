@@ -29,13 +29,22 @@ def test_a_cpu_that_cannot_run_here_is_refused(monkeypatch):
         fgrad.jit(mixed)(*ARGUMENTS)
 
 
-def test_programs_and_the_runtime_compile_for_aarch64():
+@pytest.mark.parametrize(
+    ("triple", "start", "processor"),
+    [
+        ("aarch64-unknown-linux-gnu", b"\x7fELF", 183),
+        ("x86_64-pc-windows-msvc", b"\x7fELF", 62),  # Not COFF, which MCJIT cannot load.
+        ("arm64-apple-darwin23", b"\xcf\xfa\xed\xfe", 12),
+        ("x86_64-apple-darwin23", b"\xcf\xfa\xed\xfe", 7),
+    ],
+)
+def test_programs_and_the_runtime_compile_for_other_platforms(triple, start, processor):
     from fgrad.compiler.cpu import builder, entry, llvm, pool
     from other_targets import object_code
 
-    triple, module = "aarch64-unknown-linux-gnu", builder.Module()
+    module = builder.Module()
     pool.write_pool(module, triple)
     entry.write_entry(module)
     runtime = llvm.compile_text(str(module), llvm.Target(triple, "generic", "", None))
     for code in (runtime, object_code(simplify(fgrad.make_ir(mixed)(*ARGUMENTS)), triple)):
-        assert (code[:4], code[18]) == (b"\x7fELF", 183)  # The ELF number of AArch64.
+        assert (code[:4], code[18 if b"ELF" in start else 4]) == (start, processor)

@@ -46,7 +46,7 @@ def traced_out(a):
 
 
 def called_back(a):
-    fgrad.debug.callback(float, a)
+    fgrad.debug.print("{}", a)
     return fgrad.callback(np.cbrt, a, a) * 2
 
 

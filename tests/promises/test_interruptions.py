@@ -1,7 +1,9 @@
 """Ctrl-C and a lack of memory raise, and leave every function usable."""
 
+import ctypes
 import os
 import sys
+import traceback
 
 import numpy as np
 import pytest
@@ -136,6 +138,14 @@ def test_a_failed_allocation_is_a_memory_error_and_the_next_call_works():
     pytest.importorskip("llvmlite")
     printed = run_script(LIMITED, FGRAD_THREADS="2", FGRAD_BACKEND="native", MALLOC_ARENA_MAX="1")
     assert printed.splitlines() == ["arena True", "results True", "tape True", "compiler True"]
+
+
+def test_a_traceback_holds_no_view_of_memory_that_was_freed():
+    with pytest.raises(np.linalg.LinAlgError) as raised:
+        fgrad.jit(lambda x: np.linalg.eig(x * np.nan)[0])(np.ones((3, 3)))
+    frames = [frame for frame, _ in traceback.walk_tb(raised.tb)]
+    for value in fgrad.tree.leaves([list(frame.f_locals.values()) for frame in frames]):
+        assert not isinstance(getattr(value, "base", None), ctypes.Array)
 
 
 def huge(x, size=2**59):

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import traceback
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
@@ -216,8 +217,10 @@ def _handle(
             results = primitive.numpy(
                 *[x if x.shape else x[()] for x in arrays[:count]], **equation.params
             )
-    except Exception as error:
+    except BaseException as error:
         arrays.clear()  # The traceback outlives the arena, and a debugger may read it.
+        if "function" not in equation.params:  # A user's function has copies.
+            traceback.clear_frames(error.__traceback__)
         if equation.source is not None:
             error.add_note(f"  {equation.source}")
         raise

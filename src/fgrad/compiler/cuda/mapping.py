@@ -8,7 +8,6 @@ its terms in the same order on every run and on every GPU.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from fgrad.compiler.loops.access import points
@@ -38,6 +37,7 @@ from fgrad.compiler.loops.statements import (
     map_stores,
     roots_of,
 )
+from fgrad.core.threads import cached_property
 from fgrad.core.types import INT64
 
 THREADS, WARP = 256, 32
