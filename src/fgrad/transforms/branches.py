@@ -21,7 +21,14 @@ from fgrad.transforms import branch_rules  # noqa: F401 - gives the primitives t
 from fgrad.transforms.carrying import branches_carry_cells, call_carries_cells
 from fgrad.transforms.loops import conformed, share_captures
 from fgrad.transforms.matrices import with_fixed_matrices
-from fgrad.transforms.wrapper import Transformed, flatten_arrays, positions_of, with_arguments
+from fgrad.transforms.wrapper import (
+    Parameters,
+    Result,
+    Transformed,
+    flatten_arrays,
+    positions_of,
+    with_arguments,
+)
 
 Function = Callable[..., Any]
 Signature = tuple[tree.Structure, Sequence[ArrayType]]
@@ -140,8 +147,11 @@ def _checkpoint(fun: Function, args: Any, kwargs: Any, static_argnums: Any) -> A
 
 
 def checkpoint(
-    fun: Function, *, prevent_cse: bool = True, static_argnums: int | Sequence[int] = ()
-) -> Function:
+    fun: Callable[Parameters, Result],
+    *,
+    prevent_cse: bool = True,
+    static_argnums: int | Sequence[int] = (),
+) -> Callable[Parameters, Result]:
     """Make reverse mode recompute `fun`'s intermediate values rather than keep them.
 
     `fun` is traced, so Python may branch only on the arguments in `static_argnums`.

@@ -14,7 +14,7 @@ from fgrad.primitives.shapes import move_axis, reshape, slice_axis
 from fgrad.transforms.batching import BatchTrace, BatchTracer
 from fgrad.transforms.forward import jvp
 from fgrad.transforms.reverse import Recording, check_holomorphic, chosen_arguments
-from fgrad.transforms.wrapper import Transformed, flatten_arrays
+from fgrad.transforms.wrapper import Parameters, Transformed, flatten_arrays
 
 Function = Callable[..., Any]
 
@@ -99,30 +99,30 @@ def _jacrev(
 
 
 def jacfwd(
-    fun: Function,
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Function:
+) -> Callable[Parameters, Any]:
     """The Jacobian by forward mode, which suits few inputs. The output's axes come first."""
     return Transformed(_jacfwd, fun, argnums, has_aux, holomorphic)
 
 
 def jacrev(
-    fun: Function,
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Function:
+) -> Callable[Parameters, Any]:
     """The Jacobian by reverse mode, which suits few outputs. The output's axes come first."""
     return Transformed(_jacrev, fun, argnums, has_aux, holomorphic)
 
 
 def hessian(
-    fun: Function,
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Function:
+) -> Callable[Parameters, Any]:
     """The matrix of second derivatives, by forward mode over reverse mode."""
     return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import MethodType
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -34,10 +34,8 @@ from fgrad.transforms.matrices import MatrixBudget, with_fixed_matrices
 from fgrad.transforms.signatures import Call, Place, Signature, is_array
 from fgrad.transforms.state import Plan, stage_with_state
 from fgrad.transforms.state_entry import StateEntry
-from fgrad.transforms.wrapper import Transformed, Wrapper
+from fgrad.transforms.wrapper import Parameters, Result, Transformed, Wrapper
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 Function = Callable[..., Any]
 
 # How many signatures a call tries directly, before it pays to flatten and hash its arguments.

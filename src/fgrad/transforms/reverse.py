@@ -17,6 +17,7 @@ from fgrad.transforms.forward import matching_leaves, not_inexact, or_zeros, spl
 from fgrad.transforms.tape import TapeTrace, backward, push_forward
 from fgrad.transforms.transfers import follow
 from fgrad.transforms.wrapper import (
+    Parameters,
     Transformed,
     flatten_arrays,
     leaf_names,
@@ -164,23 +165,23 @@ def _grad(fun: Function, args: Any, kwargs: Any, argnums: Any, has_aux: bool, *r
 
 
 def value_and_grad(
-    fun: Function,
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
     allow_int: bool = False,
-) -> Function:
+) -> Callable[Parameters, tuple[Any, Any]]:
     """Like `grad`, but giving `(value, gradient)`, or `((value, aux), gradient)`."""
     return Transformed(_value_and_grad, fun, argnums, has_aux, holomorphic, allow_int)
 
 
 def grad(
-    fun: Function,
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
     allow_int: bool = False,
-) -> Function:
+) -> Callable[Parameters, Any]:
     """Make the function that gives the gradient of a scalar-valued `fun`.
 
     Args:

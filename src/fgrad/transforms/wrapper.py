@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from types import MethodType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from fgrad.core import tree
 from fgrad.core.array import Array, Trace
@@ -14,6 +14,9 @@ from fgrad.core.conversion import as_array
 from fgrad.core.errors import located
 from fgrad.core.stateful import seen_by
 from fgrad.core.threads import cached_property
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 
 class Wrapper:
