@@ -44,24 +44,29 @@ __all__ = [
 
 
 def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
+    """The leaves, in the order that `flatten` gives them."""
     return flatten(tree, is_leaf)[0]
 
 
 def structure(tree: Any, is_leaf: IsLeaf = None) -> Structure:
+    """The tree's containers, without its leaves."""
     return flatten(tree, is_leaf)[1]
 
 
 def unflatten(treedef: Structure, leaves: Iterable[Any]) -> Any:
+    """The tree with this structure and these leaves: the inverse of `flatten`."""
     return treedef.unflatten(leaves)
 
 
 def reduce(
     function: Callable[[Any, Any], Any], tree: Any, *initializer: Any, is_leaf: IsLeaf = None
 ) -> Any:
+    """Combine the leaves from first to last, as `functools.reduce` does."""
     return functools.reduce(function, leaves(tree, is_leaf), *initializer)
 
 
 def all(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
+    """Whether every leaf is true."""
     return builtins.all(leaves(tree, is_leaf))
 
 
@@ -74,6 +79,7 @@ def flatten_with_path(
 
 
 def leaves_with_path(tree: Any, is_leaf: IsLeaf = None) -> list[tuple[tuple[Key, ...], Any]]:
+    """Each leaf as a pair: the keys that lead to it, and the leaf."""
     return flatten_with_path(tree, is_leaf)[0]
 
 

@@ -29,19 +29,23 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def constant_(tensor: BaseVariable, val: Any) -> Any:
+    """Fill with `val`."""
     with no_grad():
         return tensor.assign(val)
 
 
 def zeros_(tensor: BaseVariable) -> Any:
+    """Fill with zeros."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: BaseVariable) -> Any:
+    """Fill with ones."""
     return constant_(tensor, 1)
 
 
 def eye_(tensor: BaseVariable) -> Any:
+    """Fill a matrix, which need not be square, with the identity."""
     if tensor.ndim != 2:
         raise located(ValueError, f"eye_ fills a matrix, not {tensor.array_type}.")
     return constant_(tensor, np.eye(tensor.shape[0], tensor.shape[1]))
@@ -53,10 +57,12 @@ def _drawn(tensor: BaseVariable, initializer: initializers.Initializer, shift: f
 
 
 def uniform_(tensor: BaseVariable, a: float = 0.0, b: float = 1.0) -> Any:
+    """Uniform between `a` and `b`."""
     return _drawn(tensor, lambda key, shape, dtype: random.uniform(key, shape, dtype, a, b))
 
 
 def normal_(tensor: BaseVariable, mean: float = 0.0, std: float = 1.0) -> Any:
+    """Normal, with this mean and standard deviation."""
     return _drawn(tensor, initializers.normal(std), mean)
 
 
@@ -73,24 +79,29 @@ def _scaled(tensor: BaseVariable, gain: float, mode: str, distribution: str) -> 
 
 
 def xavier_uniform_(tensor: BaseVariable, gain: float = 1.0) -> Any:
+    """Uniform, with variance `2 * gain**2 / (fan_in + fan_out)`."""
     return _scaled(tensor, gain, "fan_avg", "uniform")
 
 
 def xavier_normal_(tensor: BaseVariable, gain: float = 1.0) -> Any:
+    """Normal, with variance `2 * gain**2 / (fan_in + fan_out)`."""
     return _scaled(tensor, gain, "fan_avg", "normal")
 
 
 def kaiming_uniform_(
     tensor: BaseVariable, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Any:
+    """Uniform, with variance `calculate_gain(nonlinearity, a)**2` over the fan of `mode`."""
     return _scaled(tensor, calculate_gain(nonlinearity, a), mode, "uniform")
 
 
 def kaiming_normal_(
     tensor: BaseVariable, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Any:
+    """Normal, with variance `calculate_gain(nonlinearity, a)**2` over the fan of `mode`."""
     return _scaled(tensor, calculate_gain(nonlinearity, a), mode, "normal")
 
 
 def orthogonal_(tensor: BaseVariable, gain: float = 1.0) -> Any:
+    """Orthonormal rows, or columns if those are fewer, times `gain`. Later axes are flattened."""
     return _drawn(tensor, initializers.orthogonal(gain, column_axis=0))

@@ -32,6 +32,7 @@ class Generator:
         return self._key.get()
 
     def set_state(self, state: Any) -> None:
+        """Go on from a key that was saved with a checkpoint."""
         self._key.set(random.wrap_key_data(state))
 
     def next_key(self) -> Any:

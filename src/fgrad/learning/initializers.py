@@ -31,10 +31,12 @@ def _initializer(draw: Callable[[Any, Any, Any], Any], default: Any) -> Initiali
 
 
 def constant(value: Any, dtype: Any = None) -> Initializer:
+    """`value` everywhere."""
     return _initializer(lambda _, shape, dtype: fnp.full(shape, value, dtype), dtype)
 
 
 zeros, ones = constant(0), constant(1)
+zeros.__doc__, ones.__doc__ = "Zeros everywhere.", "Ones everywhere."
 
 
 def uniform(scale: Any = 0.01, dtype: Any = None) -> Initializer:
@@ -43,6 +45,7 @@ def uniform(scale: Any = 0.01, dtype: Any = None) -> Initializer:
 
 
 def normal(stddev: Any = 0.01, dtype: Any = None) -> Initializer:
+    """Normal, with mean 0."""
     return _initializer(lambda *draw: random.normal(*draw) * stddev, dtype)
 
 

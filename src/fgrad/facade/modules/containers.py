@@ -106,6 +106,8 @@ class Sequential(_Sequence):
 
 
 class ModuleList(_Sequence):
+    """A list of modules, whose parameters count as this module's own."""
+
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
         self.extend(modules or ())
@@ -122,6 +124,8 @@ class ModuleList(_Sequence):
 
 
 class ParameterList(_Sequence):
+    """A list of parameters, which count as this module's own."""
+
     _table = "_parameters"
 
     def __init__(self, values: Iterable[Any] | None = None) -> None:
