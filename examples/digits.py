@@ -1,8 +1,13 @@
-"""Train a small network on scikit-learn's handwritten digits, written in plain NumPy."""
+"""Train a small network on scikit-learn's handwritten digits, written in plain NumPy.
 
+python examples/digits.py [plot.png]
+"""
+
+import sys
 from itertools import pairwise
 
 import numpy as np
+from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
@@ -49,7 +54,22 @@ def accuracy(layers, images, labels):
     return np.mean(predict(layers, images).argmax(axis=1) == labels)
 
 
-def main():
+def plot(path, history, images, labels, guesses):
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    left, right = figure.subfigures(1, 2)
+    left.suptitle("Training")
+    curve = left.subplots()
+    curve.semilogy(range(1, EPOCHS + 1), history)
+    curve.set(xlabel="epoch", ylabel="loss")
+    right.suptitle("Held-out digits that it gets wrong")
+    for place, row in enumerate(np.flatnonzero(guesses != labels)[:12], 1):
+        cell = right.add_subplot(3, 4, place, xticks=[], yticks=[])
+        cell.imshow(images[row].reshape(8, 8), cmap="gray_r")
+        cell.set_xlabel(f"{labels[row]} read as {guesses[row]}")
+    figure.savefig(path, dpi=120)
+
+
+def main(path=None):
     pixels, digits = load_digits(return_X_y=True)
     images, held_images, labels, held_labels = train_test_split(
         (pixels / 16).astype(np.float32), digits, test_size=0.25, random_state=0, stratify=digits
@@ -58,18 +78,22 @@ def main():
     rng = np.random.default_rng(0)
     layers = initial_layers(rng)
     velocity = fgrad.tree.map(np.zeros_like, layers)
+    history = []
     for epoch in range(1, EPOCHS + 1):
         rate = RATE * (1 - (epoch - 1) / EPOCHS)  # A new rate does not recompile the step.
         losses = []
         for rows in rng.permutation(len(labels))[: len(labels) // BATCH * BATCH].reshape(-1, BATCH):
             layers, velocity, value = step(layers, velocity, images[rows], labels[rows], rate)
             losses.append(float(value))
+        history.append(np.mean(losses))
         if epoch == 1 or epoch % 5 == 0:
-            print(f"epoch {epoch:2}  loss {np.mean(losses):.4f}")
+            print(f"epoch {epoch:2}  loss {history[-1]:.4f}")
     score = float(accuracy(layers, held_images, held_labels))
     print(f"Accuracy on {len(held_labels)} held-out digits: {score:.1%}")
-    return score
+    if path:
+        guesses = np.asarray(predict(layers, held_images)).argmax(axis=1)
+        plot(path, history, held_images, held_labels, guesses)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

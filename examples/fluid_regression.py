@@ -1,8 +1,11 @@
 """A regression in Fluid's static style, whose training and test programs share their variables.
 
+python examples/fluid_regression.py [plot.png]
+
 With `paddle.fluid` in the import, it runs on PaddlePaddle 1.8 and prints the same numbers.
 """
 
+import sys
 import tempfile
 
 import numpy as np
@@ -37,7 +40,19 @@ def network():
     return price, fluid.layers.mean(fluid.layers.square_error_cost(price, y))
 
 
-def main():
+def plot(path, training_losses, test_losses):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 4), tight_layout=True)
+    axes = figure.subplots()
+    axes.plot(training_losses, "o-", label="last training batch")
+    axes.plot(test_losses, "o-", label="test set")
+    axes.set(xlabel="epoch", ylabel="mean squared error")
+    axes.legend()
+    figure.savefig(path, dpi=120)
+
+
+def main(path=None):
     train_program, test_program, startup = fluid.Program(), fluid.Program(), fluid.Program()
     with fluid.program_guard(train_program, startup):
         _, train_loss = network()
@@ -67,8 +82,10 @@ def main():
             program, feeds, targets = fluid.io.load_inference_model(folder, executor)
             (prices,) = executor.run(program, {feeds[0]: features}, targets)
     print("predicted", prices.ravel().round(2), "for", actual.ravel().round(2))
+    if path:
+        plot(path, results[::2], results[1::2])
     return results + list(prices.ravel())
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,6 +1,6 @@
 """GPT-2 written with fgrad's modules: load pretrained weights, fine-tune, and continue a text.
 
-pip install ".[safetensors]" huggingface_hub tokenizers
+pip install ".[gpt2]"
 python examples/gpt2.py              # downloads distilbert/distilgpt2, 350 MB
 python examples/gpt2.py --compile    # the whole training step as one native call
 python examples/gpt2.py --reference  # compare the logits with those of transformers
@@ -152,7 +152,7 @@ def main():
     print("before:", repr(tokenizer.decode(generate(model, tokens[0, :4], 12))))
     start = time.perf_counter()
     for step, loss in enumerate(fine_tune(model, tokens, options.steps, compile=options.compile)):
-        print(f"step {step}: loss {loss:.4f} ({time.perf_counter() - start:.2f} s)")
+        print(f"step {step}: loss {loss:.4f} ({time.perf_counter() - start:.2f} s)", flush=True)
         start = time.perf_counter()
     print("after: ", repr(tokenizer.decode(generate(model, tokens[0, :4], 12))))
 

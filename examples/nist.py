@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
+from matplotlib.figure import Figure
 
 from fgrad.scipy.optimize import curve_fit
 
@@ -121,17 +122,30 @@ FITS = {
 }
 
 
+def plot(path, names, digits):
+    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for label, column, marker in zip(FITS, digits.T, "ox+"):
+        axes.plot(names, column, marker, label=label)
+    axes.set(ylabel="correct digits of the worst parameter", ylim=(-0.5, 11.5))
+    axes.tick_params("x", labelrotation=90)
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside upper center", ncols=len(FITS))
+    figure.savefig(path, dpi=120)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="NIST's .dat files, under their names")
     parser.add_argument("--start", type=int, choices=(1, 2), default=2, help="1 is the harder")
+    parser.add_argument("--plot", type=Path, help="where to write a picture of the table")
     options = parser.parse_args()
     for path in options.files:
         if path.stem not in MODELS or not path.is_file():
             parser.error(f"{path} must be a file named after one of {', '.join(MODELS)}")
 
     def show(label, digits):
-        print(f"{label:9}", *(f"{a:8.1f} /{b:5.1f}" for a, b in digits))
+        print(f"{label:9}", *(f"{a:8.1f} /{b:5.1f}" for a, b in digits), flush=True)
 
     print("Correct digits of the parameters / of their standard errors")
     print(" " * 9, *(f"{name:>15}" for name in FITS))
@@ -142,6 +156,8 @@ def main():
         show(path.stem, rows[-1])
     show("median", np.median(rows, axis=0))
     show("worst", np.min(rows, axis=0))
+    if options.plot:
+        plot(options.plot, [path.stem for path in options.files], np.array(rows)[..., 0])
 
 
 if __name__ == "__main__":

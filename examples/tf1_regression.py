@@ -1,9 +1,11 @@
 """A TensorFlow 1 regression whose training and test graphs share their variables.
 
-python examples/tf1_regression.py
+python examples/tf1_regression.py [plot.png]
 
 With `import tensorflow as tf` in place of the import below, it prints the same on TensorFlow 1.15.
 """
+
+import sys
 
 import numpy as np
 
@@ -18,7 +20,20 @@ def predict(x):
     return tf.squeeze(tf.matmul(powers, weights), axis=1) + bias
 
 
-def main():
+def plot(path, xs, ys, coefficients):
+    from matplotlib.figure import Figure
+
+    figure, grid = Figure(figsize=(8, 4), tight_layout=True), np.linspace(-1.5, 1.5, 100)
+    axes = figure.subplots()
+    axes.plot(xs[:200], ys[:200], ".", label="training points")
+    axes.plot(xs[200:], ys[200:], "x", label="test points")
+    axes.plot(grid, np.polyval(coefficients[::-1], grid), "k", label="fitted cubic")
+    axes.set(xlabel="x", ylabel="y")
+    axes.legend()
+    figure.savefig(path, dpi=120)
+
+
+def main(path=None):
     rng = np.random.RandomState(0)
     xs = rng.uniform(-1.5, 1.5, 250)
     ys = 0.5 - 2 * xs + xs**3 + rng.normal(0, 0.1, 250)
@@ -43,8 +58,10 @@ def main():
             print(f"epoch {epoch}: test loss {history[-1]:.4f}")
         weights, bias = sess.run(tf.trainable_variables())
     print("y = {:.2f} {:+.2f} x {:+.2f} x^2 {:+.2f} x^3".format(bias, *weights[:, 0]))
+    if path:
+        plot(path, xs, ys, [bias, *weights[:, 0]])
     return history
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
