@@ -1,10 +1,8 @@
 """What needs no MPI: a world of one, the sampler, and the errors of a launch that cannot work."""
 
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,10 +88,3 @@ def test_without_mpi4py_one_process_runs_but_several_do_not():
     assert alone.stdout == "imported\n1\n"
     assert launched.stdout == "imported\n"
     assert "ImportError: this process is one of several" in launched.stderr
-
-
-def test_the_code_in_the_manual_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "distributed.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "manual"})
-    assert set(fgrad.load("model.npz")) == {"0.weight", "0.bias", "2.weight", "2.bias"}

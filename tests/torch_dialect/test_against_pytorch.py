@@ -96,7 +96,8 @@ def test_the_documented_conversion_of_a_pickle(tmp_path, monkeypatch):
     pytorch.save(step(pytorch), "model.pt")
     with pytest.raises(ValueError, match="pickle"):
         dialect.load("model.pt")
-    exec(re.search(r"```py\n(.*?)```", manual, re.DOTALL)[1], {})
+    exec(re.search(r"```python\n(import torch\n.*?)```", manual, re.DOTALL)[1], page := {})
+    page["convert"]("model.pt", "converted.pt")
     found, _ = step(dialect, dialect.load("converted.pt"))
     for name, expected in step(pytorch, pytorch.load("model.pt"))[0].items():
         np.testing.assert_allclose(found[name].numpy(), expected.numpy(), rtol=1e-4, strict=True)
