@@ -13,6 +13,7 @@ import fgrad
 import fgrad.compat.torch as torch
 import fgrad.numpy as fnp
 from fgrad import nn, optim
+from fgrad.scipy.integrate import odeint
 from functions.table import all_rows
 from gpus import IS_THOROUGH, on_gpu
 from interpreters import run_script
@@ -108,6 +109,18 @@ def test_every_primitive_uncompiled(gpu):
     assert len(mixing) < len(cases) / 20, mixing
 
 
+def test_rules_that_choose_by_size_also_run_on_cupy(counts):
+    def f(x):
+        a = x @ x.T
+        ordered = np.sort(x), np.argsort(x), np.cumsum(x, 1), np.cumprod(np.cos(x), 1), x.sum(0)
+        solved = np.linalg.solve(a, x), np.linalg.cholesky(a), np.linalg.eigvalsh(a)
+        return ordered, solved, np.fft.rfft(x), np.where(x > 0, x, 1) ** 1.5, np.linalg.svdvals(x)
+
+    x = np.random.default_rng(0).normal(size=(40, 2000))
+    assert_close(fgrad.tree.leaves(f(on_gpu(x))), fgrad.tree.leaves(f(x)))
+    assert all(counts[name] for name in ("argsort", "sort", "solve", "cholesky", "rfft", "svd"))
+
+
 def test_public_functions_take_arrays_on_a_gpu(gpu):
     failures = []
     for row in [r for r in all_rows() if IS_THOROUGH or zlib.crc32(r.name.encode()) % 12 == 0]:
@@ -163,6 +176,16 @@ def test_derivatives_cross_transfers_and_come_home(gpu, run, start):
 def test_constant_gradients_are_on_their_arguments_device(gpu, run):
     gradients = run(fgrad.grad(lambda x, unused: (2 * x).sum(), (0, 1)), on_gpu(X), on_gpu(X))
     assert devices(gradients) == {"cuda:0"}
+
+
+def test_functions_that_make_arrays_of_their_own(gpu):
+    x, times = on_gpu(X[0]), np.linspace(0, 1, 3)
+    fgrad.check_grads(lambda x: np.sin(x) * x, (x,), 1)
+    path = odeint(lambda y, t: -y, x, times)
+    assert path.device == "cuda:0"
+    assert_close(path, np.exp(-times)[:, None] * X[0], 1e-6)
+    with pytest.raises(TypeError, match=r"cpu\(\) first"):
+        np.savetxt(sys.stdout, x)
 
 
 def test_variables(gpu):
@@ -232,6 +255,7 @@ def test_the_torch_dialect(gpu, tmp_path):
         x.detach().clone().copy_(torch.ones(2)),
     ]  # fmt: skip
     assert devices(made) == {"cuda:0"}
+    assert torch.ones(1).type(x.type()).type() == "torch.cuda.FloatTensor"
     (x * 3).sum().backward()
     assert (x.grad.is_cuda, x.grad.cpu().numpy().tolist()) == (True, [3, 3])
     torch.save({"x": x}, tmp_path / "x")

@@ -110,8 +110,8 @@ class Holder(Stateful):
     def _snapshot(self) -> Array:
         x, capture = self._current(), current_capture()
         value = x._frozen()
-        is_outer = is_traced(value) and not (capture and value.owner is capture.trace)
-        if is_outer and x._node is None:
+        is_outer = isinstance(value, Tracer) and not (capture and value.owner is capture.trace)
+        if is_outer and x._node is None and is_traced(value):
             return value  # type: ignore[no-any-return]
         twin = object.__new__(x.result_class if isinstance(x, Array) else x.plain_class)
         twin._hold(value, x._type)
@@ -139,6 +139,6 @@ def contents(x: Array | Holder) -> tuple[Any, ArrayType, Node | None]:
 
 def cut(value: Any) -> Any:
     """A NumPy value or a tracer, as a constant to every transform."""
-    if is_traced(value) and value.type.inexact:
+    if isinstance(value, Tracer) and value.type.inexact and is_traced(value):
         return contents(with_weakness(stop_gradient_p(value), value.type.weak))[0]
     return value

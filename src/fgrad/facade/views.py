@@ -141,7 +141,7 @@ _replaced.defjvp(lambda values, tangents: (_replaced(*values), tangents[0]))
 
 def _catch_up(x: Holder, memory: Memory) -> None:
     base, steps = _graph_base(x)
-    has_tracer = is_traced(memory.value)
+    has_tracer = isinstance(memory.value, Tracer) and is_traced(memory.value)
     if steps and (base._node is not None or x._node is not None or has_tracer):
         with enable_grad():
             x._value, _, x._node = contents(_follow(base._snapshot(), steps))

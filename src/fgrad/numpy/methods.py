@@ -9,6 +9,7 @@ import numpy as np
 
 from fgrad.core import tree
 from fgrad.core.array import Array, Tracer, with_weakness
+from fgrad.core.devices import GPUS
 from fgrad.core.errors import TracedValueError, located
 from fgrad.core.operation import KNOWN_ARRAYS, apply, shortcut
 from fgrad.core.shortcuts import SCALARS
@@ -114,6 +115,7 @@ def _unsupported(name: str) -> TracedValueError:
         TracedValueError,
         f"fgrad cannot trace {name}.",
         "Compose it from the functions of fgrad.numpy, or give it a rule with custom_jvp.",
+        *["For an array on a GPU, call its cpu() first."] * bool(GPUS),
     )
 
 

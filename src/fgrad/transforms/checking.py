@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from fgrad.core import tree
+from fgrad.core.conversion import borrow
+from fgrad.core.devices import CPU, device_of
 from fgrad.core.errors import located
 from fgrad.transforms.forward import jvp
 from fgrad.transforms.reverse import vjp
+from fgrad.transforms.transfers import to_device
 from fgrad.transforms.wrapper import flatten_arrays
 
 
@@ -65,7 +68,11 @@ def check_grads(
         direction = _random_like(random, args)
 
         def at(distance: float) -> list[Any]:
-            move = lambda x, dx: x + distance * dx if dx.dtype.kind in "fc" else x
+            def move(x: Any, dx: Any) -> Any:
+                change, device = distance * dx, device_of(x)
+                change = change if device == CPU else to_device(borrow(change), device)
+                return x + change if dx.dtype.kind in "fc" else x
+
             return _inexact_leaves(function(*tree.map_leaves(move, args, direction)))
 
         slopes = [(ahead - behind) / (2 * step) for ahead, behind in zip(at(step), at(-step))]

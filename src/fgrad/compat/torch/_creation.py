@@ -213,7 +213,9 @@ LEGACY_TYPES = {
 def type_method(self: Any, dtype: Any = None, non_blocking: bool = False) -> Any:
     if dtype is None:
         names = (name for name, kind in LEGACY_TYPES.items() if isinstance(self, kind))
-        return f"torch.{next(names, 'Tensor')}"
+        return f"torch.{'cuda.' * self.is_cuda}{next(names, 'Tensor')}"
     if isinstance(dtype, str):
+        if dtype.startswith("torch.cuda."):
+            self, dtype = self.cuda(), dtype.replace("cuda.", "")
         dtype = LEGACY_TYPES.get(dtype.removeprefix("torch."), dtype)
     return to(self, dtype=dtype.dtype if isinstance(dtype, _LegacyType) else dtype)

@@ -99,11 +99,12 @@ def _solve_triangular(cupy: Any, a: Any, b: Any, lower: bool) -> Any:
     return importlib.import_module("cupyx.scipy.linalg").solve_triangular(a, b, lower=lower)
 
 
-# For the primitives whose NumPy rules make arrays or scalars of NumPy's own.
+# For the primitives whose NumPy rules make arrays of NumPy's own, or are tuned for a CPU.
 _RULES: dict[str, Callable[..., Any]] = {
     "broadcast": lambda cupy, x, shape: cupy.broadcast_to(x, shape),
     "reshape": lambda cupy, x, shape: x.reshape(shape),
     "convert": lambda cupy, x, to: x.astype(to),
+    "argsort": lambda cupy, x, axis: np.argsort(x, axis, kind="stable"),
     "update_slice": _update_slice,
     "solve_triangular": _solve_triangular,
 }

@@ -10,6 +10,7 @@ import numpy as np
 import fgrad.numpy as fnp
 from fgrad.core import tree
 from fgrad.core.array import Array
+from fgrad.core.devices import CPU, device_of
 from fgrad.core.errors import located
 from fgrad.core.ir import Program, derivation
 from fgrad.core.staging import build
@@ -168,6 +169,8 @@ def odeint(
         raise located(ValueError, problem)
 
     extra = _arguments(func, extra, args)
+    if (device := device_of(state[0])) != CPU:
+        times = times.to_device(device)
 
     def field(*arguments: Array) -> State:
         pair = structure.unflatten(arguments[:-1]), arguments[-1]

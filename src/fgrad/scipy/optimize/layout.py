@@ -57,6 +57,7 @@ def known(x: Any, solver: str) -> Any:
     raise located(
         TracedValueError,
         f"{solver} runs SciPy's solver, so it cannot be used under grad, jit or vmap.",
+        "Nor can it start from arrays on a GPU.",
         "To differentiate an optimum, apply root to the gradient: root(grad(f), x0, args).x.",
     )
 
