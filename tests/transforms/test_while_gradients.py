@@ -48,3 +48,15 @@ def test_a_recurrent_network_with_threads_and_products():
     loss = lambda w, h, n: repeated(lambda h: fnp.tanh(h @ w + h.mean(0)), n, h).sum()
     slopes = fgrad.grad(loss, (0, 1))
     assert_close(fgrad.jit(slopes)(w, h, 7), slopes(w, h, 7))
+
+
+def test_an_infinite_slope_in_an_unused_last_carry_does_not_count():
+    def by_scan(x):  # The carry goes 2, 1, 0.
+        return fgrad.scan(lambda c, _: (np.sqrt(c - 1), c), x, None, length=2)[1].sum()
+
+    def by_while(x):
+        step = lambda s: (s[0] + 1, np.sqrt(s[1] - 1), s[2] + s[1])
+        return fgrad.while_loop(lambda s: s[0] < 2, step, (0, x, 0.0))[2]
+
+    for f in (by_scan, by_while):
+        assert fgrad.jit(fgrad.grad(f))(2.0) == 1.5

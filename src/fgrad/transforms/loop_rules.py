@@ -138,6 +138,9 @@ def transposed_step(
     ys_forms = tuple(map(form_of, dys))
     forms_for = lambda forms: transpose_program(body, linear, (*forms, *ys_forms))[1][summed:]
     forms = settle([form_of(cotangent) for cotangent in last], forms_for)
+    # An unused last carry needs a mask: plain zeros would turn an infinite slope in it into NaN.
+    masked = [Form.APPLIED if dx is None and form else Form.ZERO for dx, form in zip(last, forms)]
+    forms = settle(list(map(max, forms, masked)), forms_for)
     least = (*[Form.ZERO] * summed, *forms, *[Form.ZERO] * sum(xs_flags))
     transposed, out_forms = transpose_program(body, linear, (*forms, *ys_forms), least)
     sum_types = chosen(body.input_types, fixed_flags)
