@@ -88,23 +88,25 @@ def _additions(sweep: Sweep, share: Atom) -> list[Equation]:
     return []
 
 
+def _replayed(sweep: Sweep, chain: list[Equation], total: Atom) -> Atom:
+    for update in reversed(chain):
+        (total,) = sweep.append(update._replace(inputs=(total, *update.inputs[1:])))
+    return total
+
+
 def _accumulate(sweep: Sweep, x: Atom, y: Atom) -> Atom | None:
     """A share that is a few values among zeros is added in place, so many of them cost little."""
     if is_constant(y, 0) or is_constant(x, 0):
         return x if is_constant(y, 0) else y
     for total, share in ((x, y), (y, x)):  # Under vmap, the batch axis is moved round an update.
         moved = _made_by(sweep, share, transpose_p)
-        if moved and _additions(sweep, moved.inputs[0]):
+        if moved and (chain := _additions(sweep, moved.inputs[0])):
             back = tuple(inverse_permutation(moved.params["axes"]))
-            total = sweep.apply(transpose_p, total, axes=back)
-            return sweep.apply(
-                transpose_p, sweep.apply(accumulate, total, moved.inputs[0]), **moved.params
-            )
+            total = _replayed(sweep, chain, sweep.apply(transpose_p, total, axes=back))
+            return sweep.apply(transpose_p, total, **moved.params)
     options = [(total, _additions(sweep, share)) for total, share in ((x, y), (y, x))]
     total, chain = min(options, key=lambda option: len(option[1]) or _MOST_ADDITIONS + 1)
-    for update in reversed(chain):
-        (total,) = sweep.append(update._replace(inputs=(total, *update.inputs[1:])))
-    return total if chain else None
+    return _replayed(sweep, chain, total) if chain else None
 
 
 def _choose(sweep: Sweep, condition: Atom, x: Atom, y: Atom) -> Atom | None:
