@@ -89,7 +89,7 @@ def _scheduler_text():
                     with function.when((turn > 0) & (site.load() != before)):
                         diverged.set(1)
                 function.jump_if((site.load() == _FINISHED) | (diverged.get() != 0), done)
-    function.finish(diverged.get(), "launch")
+    function.finish(diverged.get(), "emulated_launch")
     return str(module)
 
 
@@ -97,12 +97,11 @@ def _scheduler_text():
 def _scheduler():
     llvmlite.binding.initialize_native_target()
     llvmlite.binding.initialize_native_asmparser()
-    engine = llvm.load(_scheduler_text(), llvm.current_target())
-    for name in ("emulated_tid", "emulated_ctaid", "emulated_barrier"):
-        llvm.provide_symbol(name, engine.get_function_address(name))
+    names = "emulated_launch", "emulated_tid", "emulated_ctaid", "emulated_barrier"
+    loaded = llvm.Loaded(_scheduler_text(), llvm.current_target(), names)
     # It keeps the GIL, so one kernel runs at a time, as on one stream.
     signature = ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 7)
-    return engine, signature(engine.get_function_address("launch"))
+    return loaded, signature(loaded.addresses["emulated_launch"])
 
 
 class Kernels:
@@ -113,12 +112,12 @@ class Kernels:
         text = re.sub(r"(?<=emulated_barrier\(i32 )0", lambda _: str(next(sites)), text)
         self.bodies = dict(re.findall(r"(?s)define ptx_kernel +void @(\w+)(.*?)\n}", text))
         with compiling():
-            _scheduler()
-            self.engine = llvm.load(text.replace("ptx_kernel", ""), llvm.current_target())
+            text, provided = text.replace("ptx_kernel", ""), _scheduler()[0].addresses
+            self.loaded = llvm.Loaded(text, llvm.current_target(), self.bodies, provided)
 
     def launch(self, name, blocks, threads, arena):
         assert 0 < blocks < 2**31 and 0 < threads <= _MOST_THREADS and threads.bit_count() == 1
-        kernel, stacks = self.engine.get_function_address(name), _STACKS.ctypes.data + 15 & ~15
+        kernel, stacks = self.loaded.addresses[name], _STACKS.ctypes.data + 15 & ~15
         has_barriers = "emulated_barrier" in self.bodies[name]
         diverged = _scheduler()[1](kernel, arena, stacks, blocks, threads, has_barriers)
         assert not diverged, f"the threads of {name} did not all reach the same barrier"
