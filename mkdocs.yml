@@ -37,7 +37,9 @@ plugins:
             docstring_section_style: list
             docstring_options: {warn_missing_types: false}
             extensions: [scripts/website/made_at_import.py]
-            filters: ["!^_"]
+            filters:  # Private names, and the methods that only fgrad itself calls.
+              - "!^_"
+              - "!^(check_alive|exported_value|extra_repr|known_value|recipe|view_by|why_unknown|wrap)$"
             heading_level: 3
             line_length: 80
             merge_init_into_class: true
@@ -52,7 +54,7 @@ markdown_extensions:
   - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: {permalink: true}
+  - toc: {permalink: true, toc_depth: 3}
 nav:  # The hooks add the gallery and the API reference.
   - Start:
       - Getting started: index.md

@@ -38,10 +38,12 @@ def complete(module, name, member):
         read.set_member("__init__", function("__init__", member._signature))
         text = text.removeprefix(f"{member.__name__}{member._signature}\n\n")
     read.docstring = read.docstring or griffe.Docstring(text, parent=read)
+    fields = getattr(member, "__dataclass_fields__", getattr(member, "_fields", ()))
     for kind in [read, *read.mro()] if read.is_class else []:
-        # Every method and property is listed, but a plain attribute only if it is described.
+        # Methods, properties and fields are all listed, but other attributes only if described.
         for each in list(kind.members.values()):
-            if each.is_attribute and not each.docstring and "property" not in each.labels:
+            is_listed = "property" in each.labels or each.name in fields or each.docstring
+            if each.is_attribute and not is_listed:
                 del kind.members[each.name]
 
 

@@ -3,6 +3,8 @@
 import inspect
 import pkgutil
 
+import fgrad
+
 MODULES = [
     "fgrad",
     "fgrad.tree",
@@ -34,16 +36,21 @@ def members(module):
     return {name: member for name, member in found.items() if not inspect.ismodule(member)}
 
 
+def shows_inherited(kind):
+    """Inherited methods are shown unless the entry of a base class shows them."""
+    listed = [member for name in MODULES for member in members(pkgutil.resolve_name(name)).values()]
+    # Variable descends from Array, but gets its own methods from private classes in between.
+    return not any(base in listed and base is not fgrad.Array for base in kind.__mro__[1:])
+
+
 def page(name):
     module = pkgutil.resolve_name(name)
-    listed, sections, borrowed = members(module), {"Functions": [], "Classes": []}, []
-    for each, member in listed.items():
+    sections, borrowed = {"Functions": [], "Classes": []}, []
+    for each, member in members(module).items():
         if member.__module__.startswith("scipy."):
             borrowed.append(f"`{each}`")
         elif inspect.isclass(member):
-            # Inherited methods are shown only where no base class has an entry to show them.
-            is_first = not any(base in listed.values() for base in member.__mro__[1:])
-            options = f"    options: {{inherited_members: {is_first}}}"
+            options = f"    options: {{inherited_members: {shows_inherited(member)}}}"
             sections["Classes"].append(f"::: {name}.{each}\n{options}")
         else:
             sections["Functions"].append(f"::: {name}.{each}")
