@@ -10,7 +10,7 @@ import numpy as np
 
 from fgrad.compat.fluid import unique_name
 from fgrad.compat.fluid._variable import Variable
-from fgrad.compat.fluid.core import VAR_TYPES, VarType
+from fgrad.compat.fluid.core import VAR_TYPES, EnforceNotMet, VarType
 from fgrad.core.array import Array
 from fgrad.core.conversion import as_array, filled
 from fgrad.core.errors import located
@@ -36,6 +36,7 @@ class _Notes(Notes):
     hooks, keepers, divert, written = (), (), None, math.inf
     cotangent: Any = None
     is_stopped = False  # Nothing passes on to the parents.
+    is_spent = False  # A pass has taken its operation off the tape.
     is_cut_off = False  # It leads to a stopped node, so its gradient is zero rather than absent.
 
     def __init__(self) -> None:
@@ -60,33 +61,44 @@ def _mark_cut_off(node: Node) -> None:
             waiting += node.parents
 
 
+def _check_unspent(notes: Any) -> None:
+    if type(notes) is _Notes and notes.is_spent and not notes.is_stopped:
+        raise located(
+            EnforceNotMet,
+            "the gradient has to go through operations that an earlier backward has freed.",
+            "Pass retain_graph=True to that backward, or detach() what is carried over.",
+        )
+
+
+def check_unspent(outputs: Sequence[Any], inputs: Sequence[Any]) -> None:
+    """Raise if the way back from `outputs` meets a freed operation before one of `inputs`."""
+    seen = {None, *(getattr(x, "_node", None) for x in inputs)}
+    waiting = [getattr(y, "_node", None) for y in outputs]
+    while waiting:
+        if (node := waiting.pop()) not in seen and node is not None:
+            seen.add(node)
+            _check_unspent(node.notes)
+            waiting += node.parents
+
+
 class _Pass:
-    """As in Fluid, a pass takes its operations off the tape, so a later one stops there."""
+    """As in Fluid, a pass takes its operations off the tape. One that fails changes nothing."""
 
     def __init__(self, retain: bool) -> None:
         self.retain = retain
-        self.done: Node | None = None
-        self.diverted: list[Node] = []
+        self.reached: list[tuple[Node, Any]] = []
 
     def attend(self, node: Node, cotangent: Any) -> Sequence[Any]:
-        self.release()
-        notes, self.done = _notes(node), node
-        notes.cotangent = cotangent
-        if notes.is_stopped or not node.parents:
+        notes = _notes(node)
+        if notes.is_spent:
+            _check_unspent(notes)
+        self.reached.append((node, cotangent))
+        if notes.is_stopped or notes.divert is not None:
             return [None] * len(node.parents)
-        if notes.divert is not None:
-            self.diverted.append(node)
-            self.forget_gradient(node.parents[0])
-            return [None]
         derivative = node.derivative
         if derivative.run_plain is not None and type(cotangent) is np.ndarray:
             return derivative.run_plain(*node.residuals, cotangent)  # type: ignore[no-any-return]
         return derivative.pull(node.residuals, cotangent)  # type: ignore[no-any-return]
-
-    def release(self) -> None:
-        """The tape reads a node's parents after `attend`, so each goes when the next comes."""
-        if self.done is not None and not self.retain:
-            self.done.parents, self.done.residuals = (), None
 
     @staticmethod
     def forget_gradient(leaf: Node) -> None:
@@ -95,11 +107,19 @@ class _Pass:
 
     def run(self, root: Node, seed: Any) -> None:
         leaves = tape.backward([(root, seed)], self.attend, -math.inf)
-        self.release()
+        diverted = []
+        for node, cotangent in self.reached:
+            notes = node.notes
+            notes.cotangent = cotangent
+            if notes.divert is not None and not notes.is_stopped:
+                diverted.append(node)
+                self.forget_gradient(node.parents[0])
+            if not (self.retain or notes.is_stopped):
+                node.parents, node.residuals, notes.is_spent = (), None, True
         for leaf, cotangent in leaves.items():
             if (variable := leaf.residuals()) is not None and variable._node is leaf:
                 variable._grad = finished(cotangent)
-        for node in reversed(self.diverted):
+        for node in reversed(diverted):
             node.notes.divert(finished(node.notes.cotangent))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fgrad.compat.fluid import unique_name
-from fgrad.compat.fluid._eager import VarBase
+from fgrad.compat.fluid._eager import VarBase, check_unspent
 from fgrad.compat.fluid._kernels import listed
 from fgrad.compat.fluid._refusals import unsupported
 from fgrad.compat.fluid._variable import Variable
@@ -74,5 +74,6 @@ def grad(
     outputs = listed(outputs)
     given = [None] * len(outputs) if grad_outputs is None else listed(grad_outputs)
     seeds = [np.ones(y.shape) if x is None else x for y, x in zip(outputs, given, strict=True)]
+    check_unspent(outputs, listed(inputs))
     # The graph is always kept: only `backward` takes operations off the tape.
     return list(autograd.grad(outputs, inputs, seeds, True, create_graph, allow_unused))
