@@ -49,8 +49,9 @@ def test_a_failed_run_changes_nothing():
     with pytest.raises(graph.Uninitialized):
         plan.run({}, [np.int64(0)])
     store = {"total": np.zeros(3)}
-    with pytest.raises(IndexError):
+    with pytest.raises(graph.NodeFailed) as failure:
         plan.run(store, [np.int64(3)])
+    assert failure.value.node is plan.fetches[0] and type(failure.value.__cause__) is IndexError
     assert not store["total"].any()
     assert plan.run(store, [np.int64(2)])[0] == store["total"][0] == pytest.approx(2 * np.e)
 

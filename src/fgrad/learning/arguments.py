@@ -67,5 +67,7 @@ def class_indices(indices: Array, count: int, name: str) -> Array:
     if indices.dtype.kind not in "iu":
         raise located(TypeError, f"`{name}` must hold integers, not {indices.dtype}.")
     indices = convert(indices, INT64)
+    if type(indices) is Array and indices.size and (least := indices.value.min()) < 0:
+        raise located(IndexError, f"index {least} is out of bounds for size {count}.")
     checked: Array = select(indices < 0, indices - count, indices)
     return checked

@@ -115,7 +115,7 @@ def _class_loss(
         return _reduced(-fnp.sum(weighted * target, axis), reduction)
 
     ignored = target == ignore_index
-    chosen = select(ignored, 0, class_indices(target, classes, "target"))
+    chosen = class_indices(select(ignored, 0, target), classes, "target")
 
     def picked(x: Array) -> Array:
         return reshape(take_along_axis(x, fnp.expand_dims(chosen, axis), axis), target.shape)

@@ -147,7 +147,7 @@ def _update_all(*arguments: Any) -> list[Array]:
     return results
 
 
-def _update_rows(*arguments: Any) -> list[Array]:
+def _moved_rows(*arguments: Any) -> list[Array]:
     """Each row that is named gets the sum of its gradients, so repeated rows agree."""
     *settings, indices, gradients, step = arguments[: len(arguments[-1].settings) + 3]
     *tables, form = arguments[len(settings) + 3 :]
@@ -157,7 +157,12 @@ def _update_rows(*arguments: Any) -> list[Array]:
     first = cummax_p(starts, axis=0)
     totals = scatter(filled(gradients.type, 0), gather(gradients, order), first, mode="add")
     taken = [gather(table, rows) for table in tables]
-    step, *updated = _update_all(*settings, gather(totals, first), step, *taken, form)
+    return [rows, *_update_all(*settings, gather(totals, first), step, *taken, form)]
+
+
+def _update_rows(*arguments: Any) -> list[Array]:
+    rows, step, *updated = _moved_rows(*arguments)
+    tables = arguments[-1 - len(updated) : -1]
     return [step, *[scatter(table, new, rows, mode="set") for table, new in zip(tables, updated)]]
 
 
@@ -232,6 +237,11 @@ class Rule:
     def apply_to_rows(self, settings: Sequence[Any], indices: Any, *operands: Any) -> list[Any]:
         """`apply` for one parameter, whose gradient is given for the rows at `indices` alone."""
         results: list[Any] = apply(_update_rows, [*settings, indices, *operands], (self.form,))
+        return results
+
+    def moved_rows(self, settings: Sequence[Any], indices: Any, *operands: Any) -> list[Any]:
+        """`apply_to_rows`, giving the sorted indices, the step, and each table's new rows alone."""
+        results: list[Any] = apply(_moved_rows, [*settings, indices, *operands], (self.form,))
         return results
 
 

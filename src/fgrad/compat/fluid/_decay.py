@@ -1,9 +1,9 @@
 """Fluid's schedules. `at` takes a step as a Python number or as a traced one."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from fgrad.compat.graph import decay
 from fgrad.core.errors import located
 from fgrad.learning import schedules
 from fgrad.learning.schedules import choose
@@ -28,6 +28,8 @@ class LearningRateDecay:
 
 
 class PeriodicDecay(LearningRateDecay):
+    formula: Callable[..., Any]
+
     def __init__(
         self, learning_rate: float, decay_steps: int, decay_rate: float, staircase: bool = False,
         begin: int = 0, step: int = 1, dtype: Any = "float32",
@@ -37,27 +39,21 @@ class PeriodicDecay(LearningRateDecay):
         self.learning_rate, self.decay_steps = learning_rate, decay_steps
         self.decay_rate, self.staircase = decay_rate, staircase
 
-    def factor(self, periods: Any) -> Any:
-        raise NotImplementedError
-
     def at(self, step: Any) -> Any:
-        periods = step // self.decay_steps if self.staircase else step / self.decay_steps
-        return self.learning_rate * self.factor(periods)
+        settings = self.decay_steps, self.decay_rate, self.staircase
+        return self.formula(self.learning_rate, step, *settings)
 
 
 class ExponentialDecay(PeriodicDecay):
-    def factor(self, periods: Any) -> Any:
-        return self.decay_rate**periods
+    formula = staticmethod(decay.exponential)
 
 
 class NaturalExpDecay(PeriodicDecay):
-    def factor(self, periods: Any) -> Any:
-        return math.e ** (-self.decay_rate * periods)
+    formula = staticmethod(decay.natural_exp)
 
 
 class InverseTimeDecay(PeriodicDecay):
-    def factor(self, periods: Any) -> Any:
-        return 1 / (1 + self.decay_rate * periods)
+    formula = staticmethod(decay.inverse_time)
 
 
 class PolynomialDecay(LearningRateDecay):
@@ -68,15 +64,11 @@ class PolynomialDecay(LearningRateDecay):
     ) -> None:  # fmt: skip
         super().__init__(begin, step)
         schedules.check_positive(decay_steps=decay_steps)
-        self.ends, self.decay_steps = (end_learning_rate, learning_rate), decay_steps
-        self.power, self.cycle = power, cycle
+        self.learning_rate = learning_rate
+        self.settings = decay_steps, end_learning_rate, power, cycle
 
     def at(self, step: Any) -> Any:
-        done = schedules.progress(step, self.decay_steps)
-        if self.cycle:
-            cycles = choose(step == 0, 1, -(-step // self.decay_steps))
-            done = step / (cycles * self.decay_steps)
-        return schedules.line_between(*self.ends, (1 - done) ** self.power)
+        return decay.polynomial(self.learning_rate, step, *self.settings)
 
 
 class PiecewiseDecay(LearningRateDecay):

@@ -8,6 +8,7 @@ from fgrad.compat.fluid._refusals import missing_names
 from fgrad.compat.fluid.backward import names_of
 from fgrad.compat.fluid.framework import Program, default_main_program
 from fgrad.compat.fluid.layers import _math
+from fgrad.compat.graph.training import within_norm
 from fgrad.core.errors import located
 from fgrad.learning import clipping
 
@@ -59,7 +60,7 @@ class GradientClipByNorm(GradientClipBase):
 def _clip_by_global_norm(*arguments: Any) -> list[Any]:
     *gradients, limit = arguments
     norm = clipping.global_norm(gradients)
-    return [_math.within_norm(each, norm, limit) for each in gradients]
+    return [within_norm(each, norm, limit) for each in gradients]
 
 
 class GradientClipByGlobalNorm(GradientClipByNorm):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from fgrad.compat.graph.derivatives import Gradients, Tapes
 from fgrad.compat.graph.inference import REFUSALS
 from fgrad.compat.graph.nodes import Node, NodeFailed, Stored, Unfed, Uninitialized
 from fgrad.core.array import Array, Tracer
-from fgrad.core.conversion import type_of
 from fgrad.core.staging import StagingTrace
+from fgrad.primitives.indexing import scatter
 from fgrad.transforms.branches import stop_gradient
 
 
@@ -27,13 +27,16 @@ class Run:
     """What a node's `compute` can use. Nothing here changes the store."""
 
     def __init__(
-        self, trace: StagingTrace, tapes: Tapes, store: Mapping[Hashable, Any], known: Iterable[Any]
-    ) -> None:
-        self.trace, self.tapes, self.store = trace, tapes, store
+        self, trace: StagingTrace, tapes: Tapes, store: Mapping[Hashable, Any],
+        known: Iterable[Any], as_input: Callable[[Any], Array],
+    ) -> None:  # fmt: skip
+        self.trace, self.tapes, self.store, self.as_input = trace, tapes, store, as_input
         self.answers = iter(known)
         self.answered: dict[Any, Any] = {}
         self.inputs: dict[Hashable, Array] = {}  # What the program takes from the store.
         self.written: dict[Hashable, Array] = {}
+        # For what was written once, and only in some rows: their indices and their values.
+        self.patches: dict[Hashable, list[Array]] = {}
         self.presence: dict[Hashable, bool] = {}  # The answers that `has` gave about the store.
         self.defaulted: list[Stored] = []
 
@@ -50,12 +53,20 @@ class Run:
                 self.defaulted.append(variable)
             elif key not in self.store:
                 raise Uninitialized(variable)
-            value = variable.default() if variable.default else self.store[key]
-            self.inputs[key] = self.trace.new_input(type_of(value))
+            is_new = variable.default is not None and key not in self.store
+            self.inputs[key] = self.as_input(variable.default() if is_new else self.store[key])  # type: ignore[misc]
         return self.inputs[key]
 
     def write(self, variable: Stored, value: Array) -> None:
         self.written[variable.key] = self.tapes.without(value)
+        self.patches.pop(variable.key, None)
+
+    def write_rows(self, indices: Array, variable: Stored, rows: Array) -> None:
+        """The whole new table is computed only if the run goes on to read it."""
+        is_first = variable.key not in self.written
+        self.write(variable, scatter(self.read(variable), rows, indices, mode="set"))
+        if is_first:
+            self.patches[variable.key] = self.tapes.without([indices, rows])
 
     def known(self, x: Array) -> Any:
         """The NumPy value of `x`. The program that is being traced is for that value alone."""

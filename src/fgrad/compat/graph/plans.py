@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from fgrad.core.ir import Program
 from fgrad.core.staging import StagingTrace
 from fgrad.core.tracing import BoundedCache, abstract_values
 
-# NumPy values, which are replaced and never written to. Random streams have keys of their own.
+# NumPy values that nothing else holds, since a run may change rows of one in place.
+# Random streams have keys of their own.
 Store = dict[Hashable, Any]
 
 _MOST_VERSIONS = 256
@@ -46,8 +48,10 @@ class _Version:
     """
 
     def __init__(self, run: Run, outputs: Sequence[Array], is_complete: bool) -> None:
-        self.written = tuple(run.written) if is_complete else ()
-        program, _ = run.trace.finish([*outputs, *map(run.written.__getitem__, self.written)])
+        written, patches = (run.written, run.patches) if is_complete else ({}, {})
+        self.replaced, self.patched = [key for key in written if key not in patches], list(patches)
+        changes = [*map(written.__getitem__, self.replaced), *chain(*patches.values())]
+        program, _ = run.trace.finish([*outputs, *changes])
         self.read, self.count = tuple(run.inputs), len(outputs)
         self.presence, self.defaulted = tuple(run.presence.items()), run.defaulted
         self.then: BoundedCache[_Version] | None = None
@@ -100,17 +104,25 @@ class Plan:
         `feeds` are NumPy values. The store changes only if the whole run succeeds.
         """
         version, results = self.recent, None
-        if version is not None:
-            try:
-                stored = [store[key] for key in version.read]
-            except KeyError:
-                pass
-            else:
-                results = version.entry(*feeds, *stored)
-        if version is None or results is None:
-            version, results = self._run_slowly(store, feeds)
-        if version.written:
-            store.update(zip(version.written, results[version.count :]))
+        try:
+            if version is not None:
+                try:
+                    stored = [store[key] for key in version.read]
+                except KeyError:
+                    pass
+                else:
+                    results = version.entry(*feeds, *stored)
+            if version is None or results is None:
+                version, results = self._run_slowly(store, feeds)
+        except (IndexError, ZeroDivisionError, np.linalg.LinAlgError):
+            self._blame(store, feeds)
+            raise
+        if version.replaced:
+            store.update(zip(version.replaced, results[version.count :]))
+        if version.patched:
+            patches = results[version.count + len(version.replaced) :]
+            for key, indices, rows in zip(version.patched, patches[::2], patches[1::2]):
+                store[key][indices] = rows
         return results[: version.count]  # type: ignore[no-any-return]
 
     def _run_slowly(self, store: Store, feeds: Sequence[Any]) -> tuple[_Version, Any]:
@@ -121,7 +133,7 @@ class Plan:
             results = version.attempt(store, feeds) if version else None
             if version is None or results is None:
                 self.check(feeds)
-                version = versions.store(key, self._trace(store, feeds, known))
+                version = versions.store(key, _Version(*self._trace(store, feeds, known)))
                 results = version.attempt(store, feeds)
                 assert results is not None, "a value is not a NumPy array in native byte order"
             if version.then is None:
@@ -130,12 +142,21 @@ class Plan:
             known.append(results[0][()])
             versions, key = version.then, results[0].tobytes()
 
-    def _trace(self, store: Store, feeds: Sequence[Any], known: Sequence[Any]) -> _Version:
-        with StagingTrace("the graph") as trace, abstract_values(trace), ExitStack() as stack:
+    def _blame(self, store: Store, feeds: Sequence[Any]) -> None:
+        """A program does not know which node refused a value, so compute them one at a time."""
+        self._trace(store, feeds, [], is_concrete=True)
+
+    def _trace(
+        self, store: Store, feeds: Sequence[Any], known: Sequence[Any], is_concrete: bool = False
+    ) -> tuple[Run, Sequence[Array], bool]:
+        with StagingTrace("the graph") as trace, ExitStack() as stack:
+            if not is_concrete:
+                stack.enter_context(abstract_values(trace))
             tapes = Tapes([x for x in self.nodes if x not in self.given], self.given, trace, stack)
-            run = Run(trace, tapes, store, known)
+            as_input = strong if is_concrete else lambda x: trace.new_input(type_of(x))
+            run = Run(trace, tapes, store, known, as_input)
             given = {node: strong(value) for node, value in self.fixed.items()}
-            given |= {node: trace.new_input(type_of(x)) for node, x in zip(self.feeds, feeds)}
+            given |= dict(zip(self.feeds, map(as_input, feeds)))
             values = {node: run.passed_on(node, x) for node, x in given.items()}
             try:
                 run.evaluate(self.nodes, values)
@@ -143,4 +164,4 @@ class Plan:
                 outputs, is_complete = tapes.without(fetched), True
             except ValueNeeded as needed:
                 outputs, is_complete = [needed.array], False
-        return _Version(run, outputs, is_complete)
+        return run, outputs, is_complete

@@ -1,8 +1,9 @@
-"""Optimizer steps, from fgrad's update rules."""
+"""Optimizer steps, from fgrad's update rules, and the clipping of gradients."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,15 +42,21 @@ def descend(
         chosen = list(made.settings.values())
         if indices:
             named = class_indices(given[len(settings)], len(state[0]), "indices")
-            _, *results = made.apply_to_rows(chosen, named, slope, count, *state)
+            named, _, *results = made.moved_rows(chosen, named, slope, count, *state)
         else:
             _, *results = made.apply(chosen, [slope, count, *state])
+        write = partial(run.write_rows, named) if indices else run.write
         for target, old, new in zip(targets, state, results, strict=True):
-            run.write(target, new.astype(old.dtype))
+            write(target, new.astype(old.dtype))
 
     node = Node(compute, [gradient, *targets, *settings, *indices, *counts], name=variable.name)
     node.writes, node.stops_gradient = targets, True
     return node
+
+
+def within_norm(x: Array, norm: Any, limit: Any) -> Any:
+    """`x`, scaled down by as much as `norm` exceeds `limit`."""
+    return x * fnp.astype(limit / fnp.where(norm < limit, limit, norm), x.dtype)
 
 
 def adam(rate: Any, beta1: Any, beta2: Any, epsilon: Any, steps_taken: Any) -> Rule:

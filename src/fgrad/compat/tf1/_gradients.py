@@ -6,6 +6,7 @@ from typing import Any
 import fgrad.numpy as fnp
 from fgrad.compat import graph as lazy
 from fgrad.compat.graph.derivatives import influences
+from fgrad.compat.graph.training import within_norm
 from fgrad.compat.tf1._arrays import Name, axes_of, concat, reshape, shape
 from fgrad.compat.tf1._creation import zeros_like
 from fgrad.compat.tf1._math import larger, smaller
@@ -99,13 +100,9 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: Name =
     return _changed(t, "clip_by_value", clip, clip_value_min, clip_value_max, name=name)
 
 
-def _shrunk(x: Any, limit: Any, norm: Any) -> Any:
-    return x * (limit / larger(norm, limit))
-
-
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: Name = None) -> Any:
     over = None if axes is None else axes_of(axes)
-    clip = lambda x, limit: _shrunk(x, limit, vector_norm(x, 2, over))
+    clip = lambda x, limit: within_norm(x, vector_norm(x, 2, over), limit)
     return _changed(t, "clip_by_norm", clip, clip_norm, name=name)
 
 
@@ -120,6 +117,6 @@ def clip_by_global_norm(
 ) -> tuple[list[Any], Any]:
     """If the norm is not finite, every element becomes NaN."""
     norm = global_norm(t_list) if use_norm is None else use_norm
-    clip = lambda x, limit, norm: _shrunk(x, limit, fnp.where(fnp.isfinite(norm), norm, fnp.nan))
+    clip = lambda x, limit, norm: within_norm(x, fnp.where(norm < fnp.inf, norm, fnp.nan), limit)
     shrink: Any = lambda x: _changed(x, "clip_by_global_norm", clip, clip_norm, norm, name=name)
     return [None if x is None else shrink(x) for x in t_list], norm

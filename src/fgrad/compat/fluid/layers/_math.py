@@ -9,6 +9,7 @@ from typing import Any
 import fgrad.numpy as fnp
 from fgrad.compat.fluid._kernels import compute, kernel, layer, listed
 from fgrad.compat.fluid.layers._activations import activate
+from fgrad.compat.graph.training import within_norm
 from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.learning import activations, normalization
@@ -123,10 +124,6 @@ def clip(x: Array, min: float, max: float) -> Any:
     if min > max:
         raise located(ValueError, f"`max` is {max}, which is less than `min`, {min}.")
     return activations.hard_tanh(x, min, max)
-
-
-def within_norm(x: Array, norm: Array, limit: float) -> Any:
-    return x * fnp.astype(limit / fnp.maximum(norm, limit), x.dtype)
 
 
 @layer(1)

@@ -1,11 +1,13 @@
 """The global step, rates that decay with it, and moving averages."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import fgrad.numpy as fnp
+from fgrad.compat.graph import decay
 from fgrad.compat.tf1 import _math
 from fgrad.compat.tf1._arrays import Name, cast
 from fgrad.compat.tf1._control import group
@@ -61,32 +63,27 @@ def _decay(type: str, function: Function, rate: Any, step: Any, *settings: Any, 
     return op(type, function, *alike(*inputs), name=name)
 
 
-def _by_periods(type: str, factor: Function) -> Function:
-    def decay(
+def _by_periods(type: str, formula: Function) -> Function:
+    def schedule(
         learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any,
         staircase: bool = False, name: Name = None,
     ) -> Any:  # fmt: skip
-        def decayed(start: Any, step: Any, every: Any, rate: Any) -> Any:
-            return start * factor(rate, step // every if staircase else step / every)
-
+        decayed = partial(formula, staircase=staircase)
         return _decay(type, decayed, learning_rate, global_step, decay_steps, decay_rate, name=name)
 
-    return decay
+    return schedule
 
 
-exponential_decay = _by_periods("ExponentialDecay", lambda rate, periods: rate**periods)
-natural_exp_decay = _by_periods("NaturalExpDecay", lambda rate, periods: fnp.exp(-rate * periods))
-inverse_time_decay = _by_periods("InverseTimeDecay", lambda rate, periods: 1 / (1 + rate * periods))
+exponential_decay = _by_periods("ExponentialDecay", decay.exponential)
+natural_exp_decay = _by_periods("NaturalExpDecay", decay.natural_exp)
+inverse_time_decay = _by_periods("InverseTimeDecay", decay.inverse_time)
 
 
 def polynomial_decay(
     learning_rate: Any, global_step: Any, decay_steps: Any, end_learning_rate: Any = 0.0001,
     power: Any = 1.0, cycle: bool = False, name: Name = None,
 ) -> Any:  # fmt: skip
-    def decayed(start: Any, step: Any, steps: Any, end: Any, power: Any) -> Any:
-        steps = steps * fnp.maximum(fnp.ceil(step / steps), 1) if cycle else steps
-        return schedules.line_between(end, start, (1 - fnp.minimum(step / steps, 1)) ** power)
-
+    decayed = partial(decay.polynomial, cycle=cycle)
     settings = decay_steps, end_learning_rate, power
     return _decay("PolynomialDecay", decayed, learning_rate, global_step, *settings, name=name)
 
