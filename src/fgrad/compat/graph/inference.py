@@ -1,12 +1,15 @@
 """Nodes that apply a function of arrays, with their shapes forecast by tracing that function.
 
 It is traced twice, with different stand-ins for the unknown extents. An extent of the result is
-known if it is the same both times. So no operation needs a shape rule of its own.
+known if it is the same both times, and with the least extents that work, which cut slices short.
+So no operation needs a shape rule of its own.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import cached_property
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -20,10 +23,12 @@ from fgrad.core.tracing import abstract_values
 from fgrad.core.types import array_type
 
 Function = Callable[..., Any]
+Trials = list[list[Array]]
 
 # Large enough for any window, and with many divisors for splits and reshapes.
 STAND_INS = (720, 840)
 _MOST_RANK = 5
+_SIZE_DTYPES = (np.dtype(np.int32), np.dtype(np.int64))
 REFUSALS = (ValueError, TypeError, IndexError, ArithmeticError)
 
 
@@ -36,9 +41,15 @@ def sample_of(node: Node, trial: int) -> Array | None:
         return node.value
     if node.samples is not None:
         return node.samples[trial]
-    if node.shape == () and node.dtype is not None and node.dtype.name in ("int32", "int64"):
+    if node.shape == () and node.dtype is not None and node.dtype in _SIZE_DTYPES:
         return filled(array_type((), node.dtype), STAND_INS[trial])  # It may be a size.
     return None
+
+
+def _varies(node: Node) -> Any:
+    """Which elements of a node's samples stand for something unknown."""
+    first, last = (np.asarray(sample_of(node, trial)) for trial in range(2))
+    return first != last
 
 
 class _Guess(NamedTuple):
@@ -47,9 +58,11 @@ class _Guess(NamedTuple):
     extent: int | None = None  # For the axes from `start` on. The others get a stand-in.
     start: int = 0
     rank: int = 0
+    is_least: bool = False  # The extent is also for sizes that are given as values.
 
     def filled_in(self, shape: Sequence[int | None], stand_in: int) -> tuple[int, ...]:
-        tried = [stand_in] * len(shape[: self.start]) + [self.extent or stand_in] * len(shape)
+        extent = stand_in if self.extent is None else self.extent
+        tried = [stand_in] * len(shape[: self.start]) + [extent] * len(shape)
         return tuple(guess if size is None else size for size, guess in zip(shape, tried))
 
 
@@ -72,11 +85,13 @@ class _Forecast:
                     shape = (None,) * guess.rank if node.shape is None else node.shape
                     sizes = guess.filled_in(shape, STAND_INS[trial])
                     arguments.append(trace.new_input(array_type(sizes, node.dtype)))
+                elif guess.is_least:
+                    arguments.append(np.where(_varies(node), guess.extent or 0, sample.value)[()])
                 else:
                     arguments.append(sample.value if position in self.static else sample)
             return list(map(strong, self.function(*arguments)))
 
-    def both(self, guess: _Guess) -> list[list[Array]]:
+    def both(self, guess: _Guess) -> Trials:
         samples = [sample_of(x, 0) for x in self.inputs]
         if self.is_exact and all(x is not None and x.size <= MOST_SAMPLED for x in samples):
             try:
@@ -86,7 +101,7 @@ class _Forecast:
         count = 1 if self.is_exact and self.is_sure else 2
         return [self.attempt(trial, guess) for trial in range(count)]
 
-    def results(self) -> tuple[list[list[Array]], bool]:
+    def results(self) -> tuple[Trials, bool]:
         """The results of each trial, if any worked, and whether their shapes mean anything."""
         if any(sample_of(self.inputs[position], 0) is None for position in self.static):
             return [], False
@@ -106,7 +121,7 @@ class _Forecast:
                 return [], False
             raise
 
-    def first_that_works(self, guesses: Sequence[_Guess]) -> list[list[Array]]:
+    def first_that_works(self, guesses: Sequence[_Guess]) -> Trials:
         for guess in guesses:
             try:
                 return self.both(guess)
@@ -114,15 +129,61 @@ class _Forecast:
                 continue
         return []
 
-    def describe(self, node: Node, results: Sequence[Array], has_shape: bool) -> None:
-        first, last = results[0], results[-1]
+    @cached_property
+    def least(self) -> list[Array]:
+        """The results for the least unknown extents that work, if any do."""
+        for extent in range(2):
+            with suppress(*REFUSALS):
+                return self.attempt(0, _Guess(extent, is_least=True))
+        return []
+
+    def describe(self, node: Node, position: int, trials: Trials, has_shape: bool) -> None:
+        first, last = trials[0][position], trials[-1][position]
         node.dtype = first.dtype
-        if has_shape:
-            node.shape = common_shape(first.shape, last.shape)
-            if all(not isinstance(x, Tracer) and x.size <= MOST_SAMPLED for x in results):
-                node.samples = first, last
-                from_shapes = self.is_exact and all(sample_of(x, 0) is None for x in self.inputs)
-                node.value = first if self.is_constant or from_shapes else None
+        if not has_shape:
+            return
+        node.shape = common_shape(first.shape, last.shape)
+        if node.shape and not (self.is_exact and self.is_sure):
+            least = self.least[position].shape if self.least else node.shape
+            # An empty axis may be a slice that starts beyond the stand-ins.
+            node.shape = common_shape(node.shape, tuple(size or None for size in least))
+        is_sampled = all(not isinstance(x, Tracer) for x in (first, last))
+        if is_sampled and first.shape == last.shape == node.shape and first.size <= MOST_SAMPLED:
+            node.samples = self.told_apart(first, last)
+            from_shapes = self.is_exact and all(sample_of(x, 0) is None for x in self.inputs)
+            node.value = first if self.is_constant or from_shapes else None
+
+    def told_apart(self, first: Array, last: Array) -> list[Array] | None:
+        """Samples that differ wherever the result is unknown, as those of `min(n, 5)` do not."""
+        samples = [sample_of(x, 0) for x in self.inputs]
+        is_same = np.asarray(first.value == last.value)
+        if self.is_constant or any(x is None for x in samples) or not is_same.any():
+            return [first, last]
+        is_same &= self.computed_from_unknowns(first.shape)
+        if not is_same.any():
+            return [first, last]
+        if first.dtype not in _SIZE_DTYPES:
+            return None
+        return [strong(np.where(is_same, n, x.value)) for n, x in zip(STAND_INS, (first, last))]
+
+    def computed_from_unknowns(self, shape: tuple[int, ...]) -> Any:
+        """Which elements of a result may be. Those that are only moved about are not."""
+        unknown = {n: mask for n, x in enumerate(self.inputs) if (mask := _varies(x)).any()}
+        if not unknown or unknown.keys() & self.static:
+            return bool(unknown)
+        with StagingTrace("the graph") as trace, abstract_values(trace):
+            arguments: list[Any] = [sample_of(x, 0) for x in self.inputs]
+            for n, x in enumerate(arguments):
+                if n in unknown or n in self.static:
+                    arguments[n] = trace.new_input(x.type) if n in unknown else x.value
+            self.function(*arguments)
+        primitives = [equation.primitive for equation in trace.equations]
+        if all(each.transpose and not each.elementwise for each in primitives):
+            return False
+        is_aligned = all(mask.shape == shape for mask in unknown.values())
+        if is_aligned and all(each.elementwise for each in primitives):
+            return np.any(list(unknown.values()), 0)
+        return True
 
 
 def _applying(function: Function, static: Collection[int]) -> Function:
@@ -160,7 +221,7 @@ def operation(
     forecast = _Forecast(listed, inputs, static)
     trials, has_shape = forecast.results()
     if trials:
-        forecast.describe(node, [results[0] for results in trials], has_shape)
+        forecast.describe(node, 0, trials, has_shape)
     return node
 
 
@@ -179,6 +240,6 @@ def operations(
     trials, has_shape = forecast.results()
     fallbacks: list[Any] = list(map(np.dtype, dtypes)) or [inputs[0].dtype] * count
     nodes = [pick(source, position, None, dtype) for position, dtype in enumerate(fallbacks)]
-    for node, results in zip(nodes, zip(*trials)):
-        forecast.describe(node, results, has_shape)
+    for position, node in enumerate(nodes if trials else ()):
+        forecast.describe(node, position, trials, has_shape)
     return nodes

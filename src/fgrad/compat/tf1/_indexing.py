@@ -6,7 +6,6 @@ import numpy as np
 
 import fgrad.numpy as fnp
 from fgrad.compat import graph as lazy
-from fgrad.compat.graph.nodes import common_shape
 from fgrad.compat.tf1._arrays import Name, axes_of, constant_in_gradients
 from fgrad.compat.tf1._refusals import unsupported
 from fgrad.compat.tf1._tensor import Tensor, alike, convert_to_tensor, graph_of, of_kind, op, ops
@@ -54,22 +53,7 @@ def getitem(x: Tensor, key: Any) -> Any:
             x = fnp.take(x, kept[place][1], -1 - after if is_from_end else place)
         return x
 
-    made = op("strided_slice", index_into, x, *tensors, static=static)
-    if made.node.value is None and x.node.shape is not None:
-        # A slice is cut short at the end of its axis, which a forecast from large sizes misses.
-        short = np.broadcast_to(0, [size or 1 for size in x.node.shape])
-        made.node.shape = common_shape(made.node.shape, short[tuple(map(_least, parts))].shape)
-    return made
-
-
-def _least(part: Any) -> Any:
-    """An index of the same kind that fits any axis, and is empty if its bounds are unknown."""
-    if not isinstance(part, slice):
-        return part if part is None or part is ... else 0
-    bounds = part.start, part.stop, part.step
-    known = [x.node.value if isinstance(x, Tensor) else x for x in bounds]
-    is_unknown = any(a is None and b is not None for a, b in zip(known, bounds))
-    return slice(0) if is_unknown else slice(*known)
+    return op("strided_slice", index_into, x, *tensors, static=static)
 
 
 def _is_int(part: Any) -> bool:
