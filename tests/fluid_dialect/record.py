@@ -41,7 +41,12 @@ def record():
         for text in cases.OPTIMIZERS:
             found[f"{train.__name__}: {text}"] = train(fluid, text)
         for text in cases.MISTAKES:
-            assert _outcome(mode, fluid, text, False) is None, f"Paddle accepts {text}"
+            try:
+                mode(fluid, text, False)
+            except Exception as error:
+                found[f"{mode.__name__}: {text}"] = type(error).__name__
+            else:
+                raise AssertionError(f"Paddle accepts {text}")
         # Paddle runs a few in one mode only, and gives a few a gradient in one mode only.
         for text in cases.EXPRESSIONS:
             found[text] = max(found.get(text, []), _outcome(mode, fluid, text) or [], key=len)

@@ -1,5 +1,6 @@
 """The dialect gives the numbers that record.py took from Paddle, and fails where Paddle does."""
 
+import builtins
 import json
 
 import numpy as np
@@ -41,6 +42,10 @@ def test_optimizers_schedules_and_clipping(text, train, uncompiled):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("text", cases.MISTAKES)
-def test_mistakes_raise_and_name_the_line(text, mode, uncompiled):
-    with pytest.raises((ValueError, TypeError, AssertionError), match=r"<string>:1|cases\.py:"):
+def test_mistakes_raise_the_same_class_and_name_the_line(text, mode, uncompiled):
+    name = PADDLE[f"{mode.__name__}: {text}"]
+    if name == "AssertionError" and mode is cases.in_program:  # The docs list this difference.
+        name = PADDLE[f"in_dygraph: {text}"]
+    kind = getattr(builtins, name, None) or getattr(fluid.core, name)
+    with pytest.raises(kind, match=r"<string>:1|cases\.py:"):
         mode(fluid, text, False)

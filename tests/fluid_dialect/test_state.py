@@ -249,14 +249,20 @@ class TestDygraph:
             layer.set_dict({"weight": ROWS})
         np.testing.assert_array_equal(layer.weight.numpy(), before)
 
-    def test_a_pass_stops_where_an_earlier_one_went_unless_that_kept_the_graph(self):
-        for retain, expected in [(True, [12]), (False, [0])]:
-            x = tracked([2])
-            state = x * x
-            state.backward(retain_graph=retain)
-            x.clear_gradient()
-            (state * 3).backward()
-            assert x.gradient().tolist() == expected
+    def test_a_second_pass_needs_the_first_to_keep_the_graph(self):
+        x = tracked([2])
+        state = x * x
+        state.backward(retain_graph=True)
+        (state * 3).backward()
+        assert x.gradient().tolist() == [12]
+        fresh = x * 5
+        loss = state + fresh
+        for again in (loss.backward, state.backward, lambda: dygraph.grad([loss], [x])):
+            with pytest.raises(fluid.core.EnforceNotMet, match="retain_graph"):
+                again()
+        assert (x.gradient().tolist(), loss.gradient()) == ([12], None)
+        (state.detach() + fresh).backward()
+        assert x.gradient().tolist() == [5]
 
     def test_stop_gradient_counts_at_the_time_of_the_pass(self):
         x = tracked([2])
@@ -313,3 +319,22 @@ class TestDygraph:
             layers.less_than(tracked([1]), tracked([2]), cond=True)
         with pytest.raises(NotImplementedError, match="lazy_mode"):
             fluid.optimizer.Adam(parameter_list=[], lazy_mode=True)
+
+
+def test_a_slice_of_the_batch_has_an_unknown_length():
+    x = fluid.data("x", [None, 3])
+    assert x[:5].shape == layers.slice(x, [0], [0], [2]).shape == (-1, 3)
+
+
+@pytest.mark.parametrize("value", [[[1.5]], [[1], [0, 1]], pd.DataFrame({"word": ["a"]})])
+def test_a_feed_that_does_not_fit_names_its_variable(value):
+    ids = fluid.data("ids", [None, 1], "int64")
+    with pytest.raises(ValueError, match="Variable 'ids'"):
+        run(feed={"ids": value}, fetch_list=[ids + 1])
+
+
+def test_a_bad_index_names_its_operator_and_variables():
+    rows = layers.embedding(fluid.data("ids", [None, 1], "int64"), [2, 2], param_attr="words")
+    start()
+    with pytest.raises(EnforceNotMet, match=r"lookup_table\(ids, words\) failed: index -1 "):
+        run(feed={"ids": [[-1]]}, fetch_list=[layers.mean(rows)])

@@ -60,12 +60,23 @@ def _name(variable: Any) -> str:
     return variable.name  # type: ignore[no-any-return]
 
 
+def _from_numbers(value: Any, dtype: Any) -> Any:
+    array = np.array(value, dtype, ndmin=1)
+    if dtype.kind in "biu" and not np.array_equal(array, np.array(value, ndmin=1)):
+        raise ValueError(f"it is {dtype}, which cannot hold all of the numbers given.")
+    return array
+
+
 def _feed_value(node: graph.Node, value: Any) -> Any:
     if type(value) is np.ndarray and value.flags.c_contiguous and value.dtype is node.dtype:
         return value
-    if isinstance(value, (list, tuple, int, float)) and not isinstance(value, np.generic):
-        return np.array(value, node.dtype, ndmin=1)
-    return private_copy(value)
+    try:
+        if isinstance(value, (list, tuple, int, float)) and not isinstance(value, np.generic):
+            return _from_numbers(value, node.dtype)
+        return private_copy(value)
+    except (ValueError, TypeError, OverflowError) as error:
+        problem = str(error).partition("\n")[0]
+        raise located(ValueError, f"cannot feed Variable {node.name!r}: {problem}") from None
 
 
 def _plan(program: Program, fed: tuple[str, ...], fetched: tuple[str, ...]) -> ProgramPlan:
@@ -114,7 +125,7 @@ class Executor:
             results = plan.run((scope or _scopes[-1]).store, values)
         except graph.GraphError as error:
             raise plan.explained(error) from None
-        except IndexError as error:
+        except IndexError as error:  # No single operator repeated it.
             raise refusal("run", key[0], error) from None
         arrays = list(map(np.asarray, results))
         return arrays if return_numpy else [LoDTensor({"": each}, "") for each in arrays]

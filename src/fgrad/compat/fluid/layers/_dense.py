@@ -14,6 +14,7 @@ from fgrad.compat.fluid._kernels import (
     plain,
 )
 from fgrad.compat.fluid._parameters import Owner
+from fgrad.compat.fluid.core import EnforceNotMet
 from fgrad.compat.fluid.layers._activations import activate
 from fgrad.compat.fluid.layers._math import flattened_product
 from fgrad.compat.fluid.layers._spatial import channel_axis, convolve, convolve_transposed
@@ -56,7 +57,7 @@ def filter_parameters(
     window = per_axis(size, 2)
     if channels > 0 and (channels % groups or filters % groups):
         problem = f"{groups} groups cannot share {channels} channels and {filters} filters."
-        raise located(ValueError, problem)
+        raise located(EnforceNotMet, problem)
     if transposed:
         weight = owner.parameter(param_attr, (channels, filters // groups, *window), dtype)
     else:

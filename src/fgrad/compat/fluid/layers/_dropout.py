@@ -3,7 +3,14 @@
 from typing import Any
 
 import fgrad.numpy as fnp
-from fgrad.compat.fluid._kernels import check_variables, compute, kernel, plain, when_testing
+from fgrad.compat.fluid._kernels import (
+    check_variables,
+    compute,
+    kernel,
+    plain,
+    refusal,
+    when_testing,
+)
 from fgrad.compat.fluid.framework import in_dygraph_mode
 from fgrad.compat.fluid.layers._creation import random_key
 from fgrad.core.array import Array
@@ -29,7 +36,10 @@ def drop(
 ) -> Any:  # fmt: skip
     check_variables("dropout", x=x)
     one_of("dropout_implementation", implementation, "downgrade_in_infer", "upscale_in_train")
-    dense.check_probability(probability)
+    try:
+        dense.check_probability(probability)
+    except ValueError as error:
+        raise refusal("dropout", [x.name], error) from None
     attributes = plain(probability), implementation == "upscale_in_train"
     if is_test:
         return compute(_expected_dropout, (x,), *attributes, name=name)

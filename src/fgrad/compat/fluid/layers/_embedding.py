@@ -27,8 +27,8 @@ def _without_padding(rows: Array, ids: Array, padding: int) -> Any:
 
 @kernel
 def _lookup_table(ids: Array, table: Array, is_column: bool, padding: int | None) -> Any:
-    ids = without_last_axis(ids) if is_column else ids
-    rows = dense.embedding(ids, table)
+    ids = _row_numbers(ids, len(table), is_column)
+    rows = table[ids]
     return rows if padding is None else _without_padding(rows, ids, padding)
 
 
