@@ -45,6 +45,15 @@ tf.concat([x, y], 1), tf.concat([x, tf.transpose(w)], 0), tf.stack([x, y], 1), t
 tf.unstack(s, axis=1), tf.unstack(x, 4), tf.split(w, 2, 1), tf.split(s, [1, -1, 2], 1)
 tf.split(x, 2), tf.pad(x, [[1, 0], [0, 2]]), tf.pad(w, [[1, 1], [2, 0]], "REFLECT")
 tf.pad(w, [[1, 1], [2, 0]], "symmetric"), tf.pad(x, [[0, 1], [1, 0]], constant_values=7)
+tf.zeros([tf.minimum(n, 5)]), tf.zeros([n % 3]), tf.ones([tf.cast(n > 3, tf.int32)]), x[::-3]
+tf.zeros(tf.minimum(tf.shape(x), 5)), tf.zeros(tf.shape(s) * [2, 1, 1]), tf.zeros([tf.size(i) - n])
+tf.nn.nce_loss(tf.transpose(v), v[0], i[:, None], x, 2, 4, 1, ([1, 3], p[:, :1], [0.3, 0.2]))
+tf.nn.nce_loss(v, v[:, 0], tf.eye(2, dtype=tf.int32), w[:2], 1, 3, 2, ([1], p[:2, :2], [0.4]), True)
+tf.nn.sampled_softmax_loss(tf.transpose(v), v[0], i[:, None], x, 1, 4, 1, ([1], p[:, :1], [0.3]))
+tf.contrib.layers.fully_connected(tf.contrib.layers.fully_connected(s, 2), 3, None)
+tf.contrib.layers.fully_connected(x, 2, biases_initializer=None, scope="top")
+tf.contrib.seq2seq.sequence_loss(s, tf.argmin(s, 2), tf.abs(s[..., 0]))
+tf.contrib.seq2seq.sequence_loss(s, tf.argmin(s, 2), tf.ones([4, 5]), False)
 x[0], x[:, 1], s[:, -1, :], s[..., ::2], x[None, :, ::-1], s[1:, 2], x[n], x[:n], s[n, :, n]
 s[..., n], s[0, n], s[None, n, ..., 0], x[x > 0], w[-1, -1]
 tf.slice(s, [0, 1, 0], [-1, 2, 3]), tf.slice(x, [n, 0], [2, -1]), tf.slice(w, [1, 1], [2, 2])

@@ -1,5 +1,6 @@
 """Sessions, feeds, randomness and checkpoints. DIALECT_ORACLE=1 runs them on TensorFlow."""
 
+import itertools
 import os
 
 import numpy as np
@@ -226,7 +227,81 @@ def test_logging_follows_the_verbosity(caplog):
 
 @ours
 def test_what_is_missing_says_so():
-    with pytest.raises(AttributeError, match="summary"):
-        tf.summary.scalar("loss", 0)
+    with pytest.raises(AttributeError, match="estimator"):
+        tf.estimator.LinearRegressor([])
     with pytest.raises(NotImplementedError, match="partitioner"):
         tf.get_variable("table", [2], partitioner=print)
+
+
+def test_a_slice_of_an_unknown_axis_has_an_unknown_length(sess):
+    x = tf.placeholder(tf.float32, [None, 2])
+    for part in (x[:5], x[1000:], x[::1000], x[-1:]):
+        assert part.shape.as_list() == [None, 2]
+
+
+@ours
+def test_an_embedding_step_changes_its_rows_in_place_or_not_at_all(sess):
+    table = tf.Variable(tf.ones([50, 2]), name="table")
+    ids = tf.placeholder(tf.int32, [None], "ids")
+    step = tf.train.GradientDescentOptimizer(1.0).minimize(tf.gather(table, ids, name="rows"))
+    twin = tf.Variable(table.initialized_value())
+    initialize(sess)
+    fetched, held = sess.run(table), sess.store["table"]
+    sess.run(step, {ids: [3, 1, 3]})
+    assert sess.store["table"] is held and fetched.all() and sess.run(twin).all()
+    for bad in (50, -1):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=f"'table', 'ids': index {bad} "):
+            sess.run([step, tf.reduce_sum(tf.gather(table, ids))], {ids: [0, bad]})
+    after = sess.run([step, table], {ids: [2]})[1]
+    after[0] = 9
+    assert sess.run(table)[:5, 0].tolist() == [1, 0, 0, -1, 1]
+
+
+def test_candidates_are_distinct_and_follow_zipfs_law(sess):
+    sampler = tf.nn.log_uniform_candidate_sampler(np.arange(8)[:, None], 1, 3, True, 8, seed=1)
+    draws, expected, _ = map(np.array, zip(*[sess.run(sampler) for _ in range(1000)]))
+    assert all(len(set(each)) == 3 for each in draws)
+    chances, included = np.diff(np.log(np.arange(1, 10))) / np.log(9), np.zeros(8)
+    for order in map(list, itertools.permutations(range(8), 3)):
+        left = 1 - np.cumsum(chances[order]) + chances[order]
+        included[order] += np.prod(chances[order] / left)
+    np.testing.assert_allclose(np.bincount(draws.ravel()) / 1000, included, atol=0.05)
+    # TensorFlow's estimate of those chances, which is high for the commonest class.
+    np.testing.assert_allclose(expected.mean(0)[[0, 3, 7], 0], [0.89, 0.34, 0.19], atol=0.02)
+
+
+def test_word2vec_learns_from_sampled_classes(sess):
+    words = np.arange(12)
+    table, weights = (tf.Variable(tf.random_normal([12, 8], seed=seed)) for seed in (1, 2))
+    biases, vectors = tf.Variable(tf.zeros([12])), tf.nn.embedding_lookup(table, words)
+    tf.set_random_seed(0)
+    loss = tf.nn.nce_loss(weights, biases, tf.constant(words[::-1, None]), vectors, 4, 12)
+    step = tf.train.AdagradOptimizer(1.0).minimize(tf.reduce_mean(loss))
+    initialize(sess)
+    for _ in range(400):
+        sess.run(step)
+    scores = sess.run(tf.matmul(table, weights, transpose_b=True) + biases)
+    assert scores.argmax(1).tolist() == words[::-1].tolist()
+
+
+@ours
+def test_summaries_reach_an_event_file(sess, tmp_path):
+    events = pytest.importorskip("tensorboardX.proto.event_pb2")
+    weight = tf.Variable([1.0, 3.0])
+    with tf.name_scope("train"):
+        tf.summary.scalar("total", tf.reduce_sum(weight))
+    tf.summary.histogram("weights", weight)
+    fetches = {"log": tf.summary.merge_all(), "step": weight.assign_add([1, 1])}
+    initialize(sess)
+    with pytest.warns(UserWarning, match="not the graph"):
+        writer = tf.summary.FileWriter(tmp_path, sess.graph)
+    with writer:
+        for step in range(2):
+            writer.add_summary(sess.run(fetches)["log"], step)
+    data, found = next(tmp_path.iterdir()).read_bytes(), []
+    while data:  # A record is a length, a checksum, an event and a checksum.
+        end = 12 + int.from_bytes(data[:8], "little")
+        event, data = events.Event.FromString(data[12:end]), data[end + 4 :]
+        found += [(event.step, x.tag, x.simple_value or x.histo.max) for x in event.summary.value]
+    first, second = [(0, "train/total", 4), (0, "weights", 3)], [(1, "train/total", 6)]
+    assert found == [*first, *second, (1, "weights", 4)]

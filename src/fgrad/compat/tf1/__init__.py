@@ -7,7 +7,7 @@ from types import SimpleNamespace as _Namespace
 
 from fgrad.compat.tf1 import (
     _operators, _types, contrib, errors, initializers, layers, linalg, logging, losses, math,
-    metrics, nn, random, train,
+    metrics, nn, random, summary, train,
 )
 from fgrad.compat.tf1._arrays import (
     broadcast_to, cast, concat, expand_dims, identity, pad, rank, reshape, reverse, shape, size,

@@ -26,6 +26,7 @@ class GraphKeys:
     METRIC_VARIABLES = "metric_variables"
     REGULARIZATION_LOSSES = "regularization_losses"
     LOSSES = "losses"
+    SUMMARIES = "summaries"
     UPDATE_OPS = "update_ops"
     GLOBAL_STEP = "global_step"
     WEIGHTS, BIASES, ACTIVATIONS = "weights", "biases", "activations"

@@ -12,7 +12,7 @@ from fgrad.compat.tf1._types import as_dtype, float32, int64
 from fgrad.core.errors import located
 
 
-def _key(seed: int | None, *values: Any) -> Tensor:
+def random_key(seed: int | None, *values: Any) -> Tensor:
     """Without a seed of its own, an operation in a seeded graph is told apart by its position."""
     graph = graph_of(values)
     seeds = [graph.seed, seed, len(graph.operations) if seed is None else None]
@@ -25,7 +25,7 @@ def drawn(
     type: str, function: Callable[..., Any], seed: int | None, *values: Any, **options: Any
 ) -> Any:
     """`op` for `function(key, *arrays)`."""
-    return op(type, function, _key(seed, *values), *values, **options)
+    return op(type, function, random_key(seed, *values), *values, **options)
 
 
 def _filled(
@@ -34,7 +34,7 @@ def _filled(
 ) -> Any:  # fmt: skip
     with graph_of([shape, *parameters]).as_default():
         values = [convert_to_tensor(x, dtype) for x in parameters]
-        return shaped(type, function, shape, [_key(seed), *values], dtype, name)
+        return shaped(type, function, shape, [random_key(seed), *values], dtype, name)
 
 
 def _normal_sampler(type: str, standard: Callable[..., Any]) -> Callable[..., Any]:
@@ -114,7 +114,7 @@ def random_crop(value: Any, size: Any, seed: int | None = None, name: str | None
         return x
 
     value = convert_to_tensor(value)
-    return shaped("random_crop", crop, size, [_key(seed, value), value], value.dtype, name)
+    return shaped("random_crop", crop, size, [random_key(seed, value), value], value.dtype, name)
 
 
 def multinomial(

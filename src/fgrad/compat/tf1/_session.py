@@ -13,7 +13,7 @@ from fgrad.compat import graph as lazy
 from fgrad.compat.tf1 import errors
 from fgrad.compat.tf1._graph import DEFAULTS, Graph, get_default_graph, pushed
 from fgrad.compat.tf1._refusals import unsupported
-from fgrad.compat.tf1._tensor import IndexedSlices, Operation, Tensor
+from fgrad.compat.tf1._tensor import IndexedSlices, Operation, Summary, Tensor
 from fgrad.core import tree
 from fgrad.core.errors import located
 from fgrad.core.tracing import BoundedCache
@@ -134,7 +134,8 @@ def _translated(error: lazy.GraphError, graph: Graph) -> errors.OpError:
         made = op_error(errors.InvalidArgumentError, problem, source=node.source)
     else:
         cause = str(error.__cause__).partition("\n")[0]
-        problem = f"'{node.name}' failed: {cause}"
+        given = ", ".join(repr(x.name) for x in node.inputs)
+        problem = f"'{node.name}' failed on {given or 'no inputs'}: {cause}"
         made = op_error(errors.InvalidArgumentError, problem, source=node.source)
     made.op = graph.operations.get(node.name)
     return made
@@ -168,8 +169,14 @@ class Session:
         except TypeError:  # Such as an array among the fetches, which the plan will refuse.
             plan = None
         if plan is None:
-            if any(isinstance(x, IndexedSlices) for x in leaves):
-                return self.run(structure.unflatten(map(_in_parts, leaves)), feed_dict)
+            named = [
+                _element(self.graph, x, "Fetch argument") if type(x) is str else x for x in leaves
+            ]
+            if any(isinstance(x, (IndexedSlices, Summary)) for x in named):
+                found = zip(named, self.run(list(map(_in_parts, named)), feed_dict))
+                return structure.unflatten(
+                    [x.encoded(value) if isinstance(x, Summary) else value for x, value in found]
+                )
             if any(isinstance(x, tuple) for x in feed_dict):
                 return self.run(fetches, _flat_feeds(feed_dict))
             plan = _Plan(self.graph, leaves, list(feed_dict))
@@ -206,7 +213,7 @@ class Session:
 def _in_parts(x: Any) -> Any:
     if isinstance(x, IndexedSlices):
         return IndexedSlicesValue(x.values, x.indices, x.dense_shape)
-    return x
+    return [tensor for tensor, _ in x.parts] if isinstance(x, Summary) else x
 
 
 class InteractiveSession(Session):

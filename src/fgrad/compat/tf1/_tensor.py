@@ -93,6 +93,18 @@ class Tensor:
         def __getitem__(self, key: Any) -> Any: ...
 
 
+class Summary(Tensor):
+    """A run gives the bytes of its parts, joined. A part is a tensor and how to encode it."""
+
+    def __init__(self, graph: Graph, parts: list[tuple[Tensor, Any]], name: str) -> None:
+        node, self.parts = lazy.group(x.node for x, _ in parts), parts
+        node.shape = ()
+        super().__init__(Operation(graph, node, "Summary", name), node)
+
+    def encoded(self, values: Sequence[Any]) -> bytes:
+        return b"".join(encode(x) for (_, encode), x in zip(self.parts, values))
+
+
 class IndexedSlices:
     """A gradient that is zero but for the rows at `indices`, which may repeat."""
 

@@ -15,6 +15,9 @@ from fgrad.compat.tf1.nn._functions import (
 from fgrad.compat.tf1.nn._recurrence import (
     bidirectional_dynamic_rnn, dynamic_rnn, static_bidirectional_rnn, static_rnn,
 )
+from fgrad.compat.tf1.nn._sampled import (
+    log_uniform_candidate_sampler, nce_loss, sampled_softmax_loss,
+)
 from fgrad.compat.tf1.nn._spatial import (
     atrous_conv2d, avg_pool, avg_pool1d, avg_pool3d, conv1d, conv2d, conv2d_transpose, conv3d,
     depthwise_conv2d, local_response_normalization, max_pool, max_pool1d, max_pool3d,
