@@ -66,6 +66,11 @@ CASES = {
         np.arange(317 * 331, dtype=np.uint32).reshape(317, 331),
         np.ones((331, 2), np.uint32),
     ),
+    "complex numbers put together across a join": (
+        lambda x, y: fnp.concatenate([x.sum(0) - x.sum(0), y]),
+        np.ones((1, 67), np.complex64),
+        np.ones(3, np.complex64),
+    ),
     "no steps of a negative power": (
         lambda a, b, n: fgrad.fori_loop(0, n, lambda _, s: s + a**b, np.int64(0)),
         np.int64(2),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fgrad.compiler.cpu.builder import INT32, Value
+from fgrad.compiler.cpu.builder import INT32, Value, type_text
 from fgrad.core.types import BOOL, INT64, DType, real_dtype
 
 Operation = Callable[..., Value]
@@ -61,24 +61,19 @@ def _intrinsic(name: str) -> Operation:
 
 
 def _half(z: Value, which: int) -> Value:
+    """Parts move by shuffles. With shifts of wide integers, LLVM can abort for AVX-512."""
     part = real_dtype(z.dtype)
-    shifted = z.function.emit(
-        f"lshr {z}, {_wide_constant(z, which * 8 * part.itemsize)}", z.dtype, z.lanes
-    )
-    return shifted.cast("trunc", f"u{part.itemsize}").view(part)
-
-
-def _wide_constant(z: Value, value: int) -> str:
-    return str(value) if z.lanes == 1 else f"splat (i{8 * z.dtype.itemsize} {value})"
+    pairs = z.function.emit(f"bitcast {z} to {type_text(part, 2 * z.lanes)}", part, 2 * z.lanes)
+    return z.function.shuffle(pairs, range(which, pairs.lanes, 2))
 
 
 def _complex(re: Value, im: Value) -> Value:
     function, dtype = re.function, np.result_type(re.dtype, np.complex64)
-    low, high = (x.view(f"u{x.dtype.itemsize}").cast("zext", dtype) for x in function.alike(re, im))
-    high = function.emit(
-        f"shl {high}, {_wide_constant(high, 4 * dtype.itemsize)}", dtype, high.lanes
-    )
-    return low | high
+    re, im = function.alike(re, im)
+    lanes = re.lanes
+    order = [lane + half for lane in range(lanes) for half in (0, lanes)]
+    pairs = function.vector([re, im]) if lanes == 1 else function.shuffle(re, order, im)
+    return function.emit(f"bitcast {pairs} to {type_text(dtype, lanes)}", dtype, lanes)
 
 
 def convert(x: Value, dtype: DType) -> Value:
