@@ -220,3 +220,9 @@ def test_a_custom_rule_compiles_once(monkeypatch, capsys):
     monkeypatch.setenv("FGRAD_LOG", "compile")
     np.testing.assert_allclose(solve(3.0), (1 - np.cos(3)) / 3, rtol=1e-6)
     assert not capsys.readouterr().err
+
+
+def test_second_derivatives_are_accurate_where_the_first_rests_too():
+    last = lambda a: odeint(lambda y, t: a * a * np.cos(40 * t) - y, 0.0, [0, 3])[-1]
+    expected = 2 * (np.cos(120) + 40 * np.sin(120) - np.exp(-3)) / 1601
+    assert_close(fgrad.jit(fgrad.jacfwd(fgrad.jacfwd(last)))(0.0), expected, 1e-7)

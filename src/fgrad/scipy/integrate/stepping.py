@@ -23,6 +23,8 @@ from fgrad.transforms.wrapper import with_arguments
 
 # The probe may err by this many tolerances, so that it seldom changes an ordinary solve's steps.
 _PROBE_SLACK = 10.0
+# Where the probe rests too, nothing shows how a higher derivative moves, so steps stay short.
+_FEWEST_BLIND_STEPS = 1000
 _SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.9, 0.2, 10.0
 
 
@@ -148,6 +150,8 @@ def integrate(
         )
         kept: Progress = tree.map_leaves(lambda a, b: fnp.where(error <= 1, a, b), after, now)
         size = fnp.minimum(abs(h), wanted) * fnp.minimum(factor, _MOST_GROWTH)
+        if now.probe is not None:
+            size = fnp.where(error == 0, fnp.minimum(size, abs(span) / _FEWEST_BLIND_STEPS), size)
         return kept._replace(h=sign * size, attempts=now.attempts + 1)
 
     def advance(now: Progress, target: Array) -> tuple[Progress, State]:
