@@ -1,7 +1,9 @@
 """Ctrl-C and a lack of memory raise, and leave every function usable."""
 
 import ctypes
+import gc
 import os
+import signal
 import sys
 import traceback
 
@@ -177,3 +179,19 @@ def repeated(x, steps):
 def test_sizes_that_overflow_are_refused(function):
     with pytest.raises((ValueError, MemoryError), match=r"too big|too many|Unable to allocate"):
         fgrad.jit(function)(1.0)
+
+
+def test_llvm_is_never_entered_while_ctrl_c_can_raise():
+    ffi = pytest.importorskip("llvmlite.binding.ffi")
+    handlers, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    callbacks = lambda: handlers.append(signal.getsignal(signal.SIGINT)), lambda: None
+    gc.collect()
+    ffi.register_lock_callback(*callbacks)
+    try:
+        fgrad.jit(lambda x: x * 0.375)(np.ones(3))
+        gc.collect()
+    finally:
+        ffi.unregister_lock_callback(*callbacks)
+        signal.signal(signal.SIGINT, before)
+    assert bool(handlers) == (fgrad.compiler.backend() == "native")
+    assert signal.default_int_handler not in handlers

@@ -1,11 +1,11 @@
 """SciPy sparse matrices among the arguments of a traced function, where they are constants."""
 
 from collections.abc import Hashable, Sequence
-from functools import cached_property
 from typing import Any
 
 from fgrad.core import tree
 from fgrad.core.conversion import is_sparse
+from fgrad.core.threads import cached_property
 from fgrad.primitives.sparse import STRUCTURES
 
 # How many entries one compiled function keeps, over all the matrices that it has been given.

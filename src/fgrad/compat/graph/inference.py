@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import cached_property
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from fgrad.compat.graph.nodes import MOST_SAMPLED, Node, PartialShape, common_sh
 from fgrad.core.array import Array, Tracer, with_weakness
 from fgrad.core.conversion import as_array, filled
 from fgrad.core.staging import StagingTrace
+from fgrad.core.threads import cached_property
 from fgrad.core.tracing import abstract_values
 from fgrad.core.types import array_type
 

@@ -130,8 +130,8 @@ def compile_text(text: str, target: Target) -> bytes:
     """Object code."""
     with using_llvm():
         machine = _target_machine(target)
-    with prepared(text, machine.triple, machine) as module:
-        code: bytes = machine.emit_object(module)
+        with prepared(text, machine.triple, machine) as module:
+            code: bytes = machine.emit_object(module)
     return code
 
 
