@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from fgrad.primitives import convolution, numerics, searching
+from fgrad.primitives import checks, convolution, numerics, searching
 from primitive_cases import COMPLEX, FLOATS, INTEGERS, Case, elementwise_case, shaped
 
 REALS = (*INTEGERS, *FLOATS)
@@ -73,8 +73,16 @@ CASES = [
         REALS,
     ),
     Case(
-        searching.checked,
-        lambda x: searching.checked((x == x) | (x != x), x, problem="never"),
+        checks.nonnegative,
+        lambda x: checks.nonnegative(abs(x), extent=3),
+        abs,
+        [shaped((2, 3)), shaped(()), shaped((0,))],
+        ["int64"],
+        rough=False,
+    ),
+    Case(
+        checks.checked,
+        lambda x: checks.checked((x == x) | (x != x), x, problem="never"),
         lambda x: x,
         [shaped((2, 3)), shaped(())],
     ),

@@ -216,3 +216,18 @@ def test_adam_descends_in_half_precision_and_in_the_complex_plane(target):
         x, state = rule.update(x, fgrad.grad(lambda x: (abs(x - target) ** 2).sum())(x), state)
     assert x.dtype == target.dtype
     assert_allclose(x, target, atol=0.01)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, fgrad.jit, lambda f: fgrad.jit(fgrad.grad(f))])
+class TestBadValuesAreNamed:
+    @pytest.mark.parametrize("count", [2, 100])
+    def test_a_negative_index(self, transform, count):
+        indices = np.array([1] * (count - 1) + [-2])
+        for loss in (nn.cross_entropy, nn.nll_loss, lambda x, i: nn.embedding(i, x).sum()):
+            with pytest.raises(IndexError, match="index -2 is out of bounds"):
+                transform(loss)(np.ones((count, 5)), indices)
+
+    @pytest.mark.parametrize("bad", [-0.1, 1.5])
+    def test_a_probability_out_of_range(self, transform, bad):
+        with pytest.raises(ValueError, match=r"outside \[0, 1\]"):
+            transform(nn.binary_cross_entropy)(np.array([0.5] * 40 + [bad]), np.ones(41))

@@ -15,7 +15,9 @@ _LEAST_WORK = 40_000
 _VIEWS = frozenset(
     {"reshape", "transpose", "broadcast", "slice", "windows", "stop_gradient", "bitcast"}
 )
-_ELEMENTWISE = frozenset({"where", "select", "convert", "small_power", "checked", *NATIVE})
+_ELEMENTWISE = frozenset(
+    {"where", "select", "convert", "small_power", "checked", "nonnegative", *NATIVE}
+)
 # These have kernels for complex numbers too.
 _BY_PARTS = frozenset({"real", "imag", "complex", "accumulate"})
 _SLOW_IN_NUMPY = frozenset(

@@ -8,7 +8,8 @@ from fgrad.core.errors import located
 from fgrad.core.operation import Operation, apply
 from fgrad.core.types import INT64, Shape
 from fgrad.numpy.arguments import inexact, integers
-from fgrad.primitives.elementwise import convert, select
+from fgrad.primitives.checks import nonnegative
+from fgrad.primitives.elementwise import convert
 from fgrad.primitives.shapes import reshape
 
 
@@ -66,8 +67,5 @@ def class_indices(indices: Array, count: int, name: str) -> Array:
     """Indices for a gather that fails on negative ones too, rather than count from the end."""
     if indices.dtype.kind not in "iu":
         raise located(TypeError, f"`{name}` must hold integers, not {indices.dtype}.")
-    indices = convert(indices, INT64)
-    if type(indices) is Array and indices.size and (least := indices.value.min()) < 0:
-        raise located(IndexError, f"index {least} is out of bounds for size {count}.")
-    checked: Array = select(indices < 0, indices - count, indices)
+    checked: Array = nonnegative(convert(indices, INT64), extent=count)
     return checked

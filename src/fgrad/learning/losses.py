@@ -13,6 +13,7 @@ from fgrad.core.errors import located
 from fgrad.core.operation import operation
 from fgrad.learning.activations import log_softmax, softplus
 from fgrad.learning.arguments import along, apply_optional, class_indices, floating, one_of
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import broadcast_shapes, convert, select, stop_gradient_p
 from fgrad.primitives.indexing import gather, take_along_axis
 from fgrad.primitives.shapes import reshape
@@ -204,14 +205,16 @@ def _binary_loss(
         positive = 1 if pos_weight is None else 1 + (pos_weight - 1) * target
         losses = (1 - target) * scores + positive * softplus(-scores)
     else:
-        losses = _bernoulli(scores, target)
+        is_outside = (scores < 0) | (scores > 1)
+        problem = "a probability is outside [0, 1]. For logits, use the loss that takes logits."
+        losses = _bernoulli(checked(~is_outside, scores, problem=problem), target)
     return _reduced(losses if weight is None else losses * weight, reduction)
 
 
 def binary_cross_entropy(
     probabilities: Any, target: Any, weight: Any = None, reduction: str = "mean"
 ) -> Any:
-    """-(t log(p) + (1 - t) log(1 - p)). A probability outside [0, 1] gives NaN."""
+    """-(t log(p) + (1 - t) log(1 - p)). A probability outside [0, 1] raises ValueError."""
     return apply_optional(_binary_loss, (probabilities, target, weight, None), reduction, False)
 
 

@@ -33,8 +33,9 @@ from fgrad.numpy.manipulation import (
 from fgrad.numpy.reductions import cumsum
 from fgrad.numpy.selection import take
 from fgrad.primitives import shapes
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import select
-from fgrad.primitives.searching import checked, searchsorted_p
+from fgrad.primitives.searching import searchsorted_p
 
 
 @composite

@@ -27,8 +27,8 @@ from fgrad.numpy.arguments import (
 )
 from fgrad.numpy.composite import Function, Weak, composite
 from fgrad.primitives import shapes
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import convert
-from fgrad.primitives.searching import checked
 from fgrad.transforms.transfers import device_name, to_device
 
 

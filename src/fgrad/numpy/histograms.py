@@ -16,8 +16,8 @@ from fgrad.numpy.creation import asarray, linspace
 from fgrad.numpy.manipulation import ravel
 from fgrad.numpy.sorting import searchsorted
 from fgrad.numpy.ufuncs import isfinite, minimum
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import convert, select
-from fgrad.primitives.searching import checked
 from fgrad.primitives.shapes import reshape
 
 _NEGATIVE = "bincount takes no negative values."

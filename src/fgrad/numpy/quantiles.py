@@ -16,8 +16,9 @@ from fgrad.numpy.selection import take_along_axis
 from fgrad.numpy.sorting import argsort
 from fgrad.numpy.statistics import weights_for
 from fgrad.numpy.ufuncs import ceil, clip, floor, isinf, isnan, rint, where
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import convert
-from fgrad.primitives.searching import checked, order_statistic, searchsorted_p
+from fgrad.primitives.searching import order_statistic, searchsorted_p
 from fgrad.primitives.shapes import broadcast, reshape, without
 
 

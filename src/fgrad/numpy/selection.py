@@ -28,8 +28,8 @@ from fgrad.numpy.indexing import as_int64
 from fgrad.numpy.manipulation import atleast_1d, broadcast_arrays, ravel
 from fgrad.numpy.reductions import cumsum
 from fgrad.primitives import elementwise, shapes
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import convert
-from fgrad.primitives.searching import checked
 
 # Beyond this many, a pass over the data for each choice costs too much.
 _FEW_CHOICES = 8

@@ -13,9 +13,10 @@ from fgrad.numpy.composite import Arrays, Function, composite, numpy_if_large
 from fgrad.numpy.manipulation import flip, moveaxis, ravel
 from fgrad.numpy.reductions import all, along, sum
 from fgrad.numpy.selection import take_along_axis
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import convert, select
 from fgrad.primitives.reductions import argsort_p, sort_p
-from fgrad.primitives.searching import argpartition_p, checked, partition_p, searchsorted_p
+from fgrad.primitives.searching import argpartition_p, partition_p, searchsorted_p
 
 # Up to this many pairs, comparing them all is quicker than a call to NumPy from compiled code.
 FEW_PAIRS = 1024

@@ -14,8 +14,8 @@ from fgrad.numpy.composite import Function, composite, numpy_if_large
 from fgrad.numpy.manipulation import atleast_2d, concatenate, diagonal, squeeze
 from fgrad.numpy.ufuncs import clip, conjugate, isnan, maximum, rint, sqrt, where
 from fgrad.primitives import shapes
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import convert, make_complex, select, stop_gradient_p
-from fgrad.primitives.searching import checked
 
 
 def weights_for(a: Array, weights: Array, axis: Any) -> Array:

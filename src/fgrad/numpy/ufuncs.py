@@ -22,8 +22,8 @@ from fgrad.numpy.arguments import (
 )
 from fgrad.numpy.composite import Weak, composite, numpy_if_large
 from fgrad.primitives import arithmetic, elementwise
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import BY_UFUNC, convert, select
-from fgrad.primitives.searching import checked
 
 Function = Callable[..., Any]
 

@@ -1,18 +1,41 @@
-"""Raising an error from inside a program, with values in its message."""
+"""Raising an error from inside a program, when its values fail a check."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from fgrad.core.array import Array
 from fgrad.core.conversion import filled
+from fgrad.core.errors import located
 from fgrad.core.primitive import Primitive
 from fgrad.core.staging import build
 from fgrad.core.types import BOOL, INT64, array_type
 from fgrad.primitives.control import switch_p
-from fgrad.primitives.elementwise import convert
+from fgrad.primitives.elementwise import convert, elementwise
 from fgrad.primitives.indexing import gather
 
 _PROOF = array_type((), BOOL)
+
+
+def _checked(valid: Any, x: Any, problem: str) -> Any:
+    if not valid.all():
+        raise located(ValueError, problem)
+    return x if valid.shape in ((), x.shape) else np.broadcast_arrays(valid, x)[1]
+
+
+# (valid, x) -> x, or a ValueError if any element is not valid.
+checked = elementwise("checked", _checked, None, lambda dx, *_, problem: dx, may_fail=True)
+
+
+def _nonnegative(indices: Any, extent: int) -> Any:
+    if indices.size and (least := np.minimum.reduce(indices, None)) < 0:
+        raise located(IndexError, f"index {least} is out of bounds for size {extent}.")
+    return indices
+
+
+# int64 indices as they are, or an IndexError if one would count from the end.
+nonnegative = elementwise("nonnegative", _nonnegative, may_fail=True)
 
 
 def _raise(*details: Any, error: Callable[..., Exception]) -> NoReturn:

@@ -1,4 +1,4 @@
-"""Searching sorted arrays, partial sorting, and checks of values.
+"""Searching sorted arrays, and partial sorting.
 
 All work along the last axis. Composed from other primitives, each would cost a full sort or more.
 """
@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from fgrad.core.array import Array
-from fgrad.core.errors import located
 from fgrad.core.primitive import Primitive, Rule
 from fgrad.core.types import BOOL, INT64, DType
-from fgrad.primitives.elementwise import convert, elementwise, select
+from fgrad.primitives.elementwise import convert, select
 from fgrad.primitives.indexing import inverse_order, take_along_axis
 from fgrad.primitives.reductions import argsort_p
 from fgrad.primitives.shapes import all_mapped, batch_leading_axes, expand, reduce_sum
@@ -96,13 +95,3 @@ order_statistic: Primitive = Primitive(
     batch=batch_leading_axes(lambda: order_statistic),
     fresh=True,
 )
-
-
-def _checked(valid: Any, x: Any, problem: str) -> Any:
-    if not valid.all():
-        raise located(ValueError, problem)
-    return x if valid.shape in ((), x.shape) else np.broadcast_arrays(valid, x)[1]
-
-
-# (valid, x) -> x, or a ValueError if any element is not valid.
-checked = elementwise("checked", _checked, None, lambda dx, *_, problem: dx, may_fail=True)

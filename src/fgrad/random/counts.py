@@ -15,9 +15,9 @@ from fgrad.core.array import Array
 from fgrad.core.operation import operation
 from fgrad.core.types import FLOAT64, DType, Shape, checked_dtype
 from fgrad.numpy.arguments import require
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import convert, select, stop_gradient_p
 from fgrad.primitives.expansions import LOG_ROOT_TWO_PI, polynomial
-from fgrad.primitives.searching import checked
 from fgrad.primitives.shapes import broadcast
 from fgrad.random.continuous import open_uniform
 from fgrad.random.generator import words

@@ -12,9 +12,9 @@ from fgrad.core.errors import located
 from fgrad.core.operation import operation
 from fgrad.core.types import BOOL, FLOAT64, INT64, DType, Shape
 from fgrad.numpy.arguments import axis_number, operand, require
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import convert, select
 from fgrad.primitives.indexing import take_along_axis
-from fgrad.primitives.searching import checked
 from fgrad.random.continuous import standard_gumbel
 from fgrad.random.generator import UINT64, fraction, static_shape, words
 from fgrad.random.sampling import (

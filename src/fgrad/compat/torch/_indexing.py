@@ -12,8 +12,9 @@ from fgrad.compat.torch._translation import export, shared, translate
 from fgrad.core.array import Array
 from fgrad.core.conversion import borrow
 from fgrad.core.errors import located
+from fgrad.learning.arguments import class_indices
 from fgrad.numpy.arguments import axis_number
-from fgrad.primitives.elementwise import convert, select
+from fgrad.primitives.elementwise import convert
 from fgrad.primitives.shapes import positions
 
 _COMBINERS = {None: "set", "add": "add", "sum": "add", "multiply": "multiply", "prod": "multiply"}
@@ -21,10 +22,9 @@ _COMBINERS |= {"amax": "max", "amin": "min"}
 
 
 def _counted_from_start(index: Array, extent: int) -> Any:
-    """These functions take no negative index. One is moved out of range, where reading raises."""
     if index.dtype.kind != "i":
         raise located(ValueError, f"an index must be an integer tensor, not {index.dtype}.")
-    return select(index < 0, index - extent, index)
+    return class_indices(index, extent, "index")
 
 
 def _element_key(x: Array, dim: int, index: Array) -> tuple[Any, ...]:

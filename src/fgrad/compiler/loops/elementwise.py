@@ -55,6 +55,10 @@ def lower_elementwise(scope: Scope, equation: Equation) -> Expression | None:
         return node(
             "narrow", dtype, (x,), scope.shared.site(Site(OverflowError, message, equation.source))
         )
+    if name == "nonnegative":
+        message = f"index {{}} is out of bounds for size {params['extent']}."
+        site = Site(IndexError, message, equation.source)
+        return converted(node("narrow", np.dtype(np.uint64), (x,), scope.shared.site(site)), dtype)
     if name == "checked":
         site = Site(
             ValueError, params["problem"].replace("{", "{{").replace("}", "}}"), equation.source

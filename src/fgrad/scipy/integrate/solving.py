@@ -16,10 +16,9 @@ from fgrad.core.ir import Program, derivation
 from fgrad.core.staging import build
 from fgrad.core.tracing import call
 from fgrad.core.types import FLOAT64, INT64, PYTHON_SCALAR_TYPES, ArrayType
-from fgrad.primitives.checks import unless_failed
+from fgrad.primitives.checks import checked, unless_failed
 from fgrad.primitives.control import parts, rederived_p
 from fgrad.primitives.elementwise import convert
-from fgrad.primitives.searching import checked
 from fgrad.scipy.integrate.methods import METHODS, State
 from fgrad.scipy.integrate.stepping import Limits, integrate
 from fgrad.scipy.states import conformed, for_leaves

@@ -7,7 +7,7 @@ from typing import Any
 
 from fgrad.core.array import Array
 from fgrad.numpy.composite import composite
-from fgrad.primitives.searching import checked
+from fgrad.primitives.checks import checked
 
 
 def scipy_composite(body: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,9 +10,9 @@ from fgrad.numpy.arguments import inexact, require
 from fgrad.numpy.composite import Arrays, composite
 from fgrad.numpy.linalg.operands import same_stacks
 from fgrad.primitives import linalg
+from fgrad.primitives.checks import checked
 from fgrad.primitives.elementwise import conjugate, convert
 from fgrad.primitives.indexing import windows
-from fgrad.primitives.searching import checked
 from fgrad.primitives.shapes import concatenate, flip_axis, pad, reshape
 
 
