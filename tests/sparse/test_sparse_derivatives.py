@@ -346,8 +346,9 @@ def test_misuse_is_named():
         jacobian(np.arange(3))
     with pytest.raises(TypeError, match="real inputs"):
         jacobian(X + 1j)
-    with pytest.raises(TypeError, match="returns a scalar"):
-        fgrad.sparse_hessian(np.sin)(X)
+    for f in (np.sin, lambda x: (x[0], x[1]), np.argmax):
+        with pytest.raises(TypeError, match="sparse_hessian needs a function that returns a real"):
+            fgrad.sparse_hessian(f)(X)
     for transform in (fgrad.jit, fgrad.grad):
         with pytest.raises(fgrad.TracedValueError, match="outside jit"):
             transform(lambda x: jacobian(x).sum())(X)

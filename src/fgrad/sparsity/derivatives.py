@@ -5,17 +5,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fgrad.core import tree
-from fgrad.core.conversion import contiguous
+from fgrad.core.conversion import as_array, contiguous
 from fgrad.core.errors import located
 from fgrad.core.ir import Program, derivation
 from fgrad.core.stateful import Stateful
+from fgrad.core.types import ArrayType
 from fgrad.sparsity.evaluation import SparseJacobian
 from fgrad.transforms.forward import not_inexact
 from fgrad.transforms.jit import Jitted, static_places
 from fgrad.transforms.matrices import FixedMatrix
 from fgrad.transforms.reverse import grad
 from fgrad.transforms.signatures import Call, Place
-from fgrad.transforms.wrapper import Wrapper, positions_of
+from fgrad.transforms.wrapper import Transformed, Wrapper, positions_of
 
 Function = Callable[..., Any]
 Numbers = int | Sequence[int]
@@ -24,6 +25,20 @@ Numbers = int | Sequence[int]
 @derivation
 def _jacobian(program: Program, varied: tuple[int, ...]) -> SparseJacobian:
     return SparseJacobian(program.replace(compiler=None), varied)
+
+
+def _real_scalar(function: Function, args: Any, kwargs: Any) -> Any:
+    """Refuses what `grad` would, in the name of the function that the user called."""
+    result = function(*args, **kwargs)
+    leaves, structure = tree.flatten(result)
+    found = structure if structure.kind is not None else as_array(leaves[0]).type
+    if not isinstance(found, ArrayType) or found.shape or found.dtype.kind != "f":
+        raise located(
+            TypeError,
+            f"sparse_hessian needs a function that returns a real scalar, not {found}.",
+            "Reduce the output with sum or mean, or use sparse_jacobian for first derivatives.",
+        )
+    return result
 
 
 class SparseDerivative(Wrapper):
@@ -35,7 +50,8 @@ class SparseDerivative(Wrapper):
         super().__init__(function)
         self._argnums, self._places, self._is_hessian = argnums, places, is_hessian
         self._name = "sparse_hessian" if is_hessian else "sparse_jacobian"
-        self._jitted = Jitted(grad(function, argnums) if is_hessian else function, places)
+        traced = grad(Transformed(_real_scalar, function), argnums) if is_hessian else function
+        self._jitted = Jitted(traced, places)
 
     def recipe(self) -> tuple[Any, ...]:
         return SparseDerivative, (self.__wrapped__, self._argnums, self._places, self._is_hessian)
