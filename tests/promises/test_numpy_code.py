@@ -88,10 +88,11 @@ def test_a_gradient_is_never_dropped_in_silence(transform, untraceable, advice):
         transform(untraceable)(X)
 
 
-def test_storing_one_traced_element_raises_with_advice():
-    with pytest.raises(ValueError, match="setting an array element") as caught:  # NumPy's words.
-        fgrad.grad(store)(X, 0)
-    assert ".at[i].set(x)" in str(caught.value.__cause__)
+@pytest.mark.parametrize("transform", [fgrad.grad, fgrad.jit, fgrad.jacfwd, fgrad.hessian])
+def test_storing_one_traced_element_raises_with_advice(transform):
+    with pytest.raises(fgrad.TracedValueError, match=r"\.at\[i\]\.set\(x\)") as caught:
+        transform(lambda x: store(x, 0))(X)
+    assert caught.traceback[-1].name == "store"
 
 
 def halve_until_small(x, limit):

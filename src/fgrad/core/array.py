@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fgrad.core.errors import EscapedTracerError, TracedValueError, located
+from fgrad.core.errors import EscapedTracerError, TracedValueError, located, raise_hidden_advice
 from fgrad.core.types import ArrayType, DType, Shape, array_type
 
 if TYPE_CHECKING:
@@ -34,8 +34,10 @@ class Trace:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.alive = False
+        if error is not None:
+            raise_hidden_advice(error)
 
     def call(self, program: Program, operands: Sequence[Any]) -> list[Array]:
         """Run a program on operands, some of which belong to this trace."""

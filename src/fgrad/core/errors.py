@@ -72,3 +72,10 @@ def located(kind: type[Error], problem: str, *advice: str, source: Source | None
     """Build an error from the problem, the user's line, and lines of advice."""
     source = source or user_source()
     return kind("\n".join([problem, *([f"  {source}"] if source else []), *advice]))
+
+
+def raise_hidden_advice(error: BaseException) -> None:
+    """For `buffer[i] = x`, NumPy replaces fgrad's error with one that blames a sequence."""
+    cause = error.__cause__
+    if isinstance(cause, TracedValueError) and str(error).startswith("setting an array element"):
+        raise type(cause)(*cause.args).with_traceback(error.__traceback__) from None

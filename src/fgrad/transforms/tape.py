@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from fgrad.core.array import Array, Tracer
-from fgrad.core.errors import located
+from fgrad.core.errors import located, raise_hidden_advice
 from fgrad.core.graph import KnownTapeTracer, Node, Tape, TapeTracer
 from fgrad.core.ir import Program, derivation
 from fgrad.core.tracing import STATE, call, must_record
@@ -171,8 +171,10 @@ class TapeTrace(Tape):
         self.outer, STATE.tape = STATE.tape, self
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.alive, STATE.tape = False, self.outer
+        if error is not None:
+            raise_hidden_advice(error)
 
     def derivative(self, program: Program, tracked: Flags) -> Linearization:
         return linearization(program, tracked)
