@@ -76,6 +76,11 @@ class Stateful:
         raise NotImplementedError
 
 
+def unwrapped(x: Any) -> Any:
+    """A variable's value as the transforms see it, off the variables' own tape."""
+    return x._payload() if isinstance(x, Stateful) else x
+
+
 def seen_by(trace: Trace, x: Any) -> Any:
     """A function's result as its transform sees it: without the variable round its own tracer."""
     return x._payload() if isinstance(x, Stateful) and x._payload().owner is trace else x

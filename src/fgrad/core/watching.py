@@ -1,5 +1,6 @@
 """Where a debugger attaches. Fast paths never look here: they are dropped while it is attached."""
 
+import os
 import weakref
 from collections.abc import Iterable
 from typing import Any, TypeVar
@@ -37,3 +38,8 @@ class Watch:
 
 
 WATCH = Watch()
+
+
+def is_logging_compiles() -> bool:
+    """Whether the user asked to be told of each compilation, and why it was needed."""
+    return "compile" in os.environ.get("FGRAD_LOG", "").split(",")

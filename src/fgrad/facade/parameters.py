@@ -13,6 +13,7 @@ from fgrad.facade.operations import run
 from fgrad.facade.sparse import SparseRows
 from fgrad.facade.variable import Variable
 from fgrad.learning import clipping
+from fgrad.primitives.vectors import pieces
 
 Parameters = BaseVariable | Iterable[BaseVariable]
 
@@ -77,13 +78,9 @@ def parameters_to_vector(parameters: Parameters) -> Any:
 
 
 def _separated(vector: Array, *shapes: tuple[int, ...]) -> list[Array]:
-    pieces, start = [], 0
     if vector.shape != (total := sum(map(math.prod, shapes)),):
         raise located(ValueError, f"the parameters hold {total} values, but got {vector.type}.")
-    for shape in shapes:
-        pieces.append(fnp.reshape(vector[start : start + math.prod(shape)], shape))
-        start += math.prod(shape)
-    return pieces
+    return pieces(vector, shapes)
 
 
 def vector_to_parameters(vec: Any, parameters: Parameters) -> None:

@@ -8,7 +8,7 @@ from fgrad.core import tree
 from fgrad.core.conversion import as_array, contiguous
 from fgrad.core.errors import located
 from fgrad.core.ir import Program, derivation
-from fgrad.core.stateful import Stateful
+from fgrad.core.stateful import unwrapped
 from fgrad.core.types import ArrayType
 from fgrad.sparsity.evaluation import SparseJacobian
 from fgrad.transforms.forward import not_inexact
@@ -74,11 +74,11 @@ class SparseDerivative(Wrapper):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # The result holds plain numbers, so a variable counts for its value alone.
-        args, kwargs = tree.map_leaves(_payload, (args, kwargs))
+        args, kwargs = tree.map_leaves(unwrapped, (args, kwargs))
         this = Call(self._jitted.__wrapped__, args, kwargs, self._places)
         varied = self._varied(this)
         program, state = self._jitted.pure_program(this, self._name)
-        operands = [*this.arrays, *map(_payload, state)]
+        operands = [*this.arrays, *map(unwrapped, state)]
         advice = "It returns a SciPy matrix, so call it outside jit, grad and vmap."
         for x in operands:
             x.exported_value(self._name, advice)
@@ -87,10 +87,6 @@ class SparseDerivative(Wrapper):
             problem = f"{self._name} needs real inputs and outputs."
             raise located(TypeError, problem, "Pass and return the real and imaginary parts.")
         return _jacobian(program, varied)([contiguous(x).value for x in operands], self._name)
-
-
-def _payload(x: Any) -> Any:
-    return x._payload() if isinstance(x, Stateful) else x
 
 
 def sparse_jacobian(

@@ -1,6 +1,5 @@
 """A program's sparse Jacobian: its pattern and colours, and the compiled products that fill it."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,14 +8,14 @@ from scipy.sparse import csr_array
 
 from fgrad.compiler import compile_program, simplified
 from fgrad.core.array import Array
-from fgrad.core.conversion import as_array, filled
+from fgrad.core.conversion import as_array
 from fgrad.core.errors import NotDifferentiableError, located
 from fgrad.core.ir import Program, derivation
 from fgrad.core.staging import build
 from fgrad.core.tracing import call
 from fgrad.core.types import FLOAT32, ArrayType, array_type
 from fgrad.primitives.elementwise import convert
-from fgrad.primitives.shapes import concatenate, reshape, slice_axis
+from fgrad.primitives.vectors import end_to_end, pieces
 from fgrad.sparsity import patterns
 from fgrad.sparsity.colouring import Colouring, colourings
 from fgrad.sparsity.detection import Detector
@@ -37,17 +36,9 @@ _MOST_LAYOUTS = 4
 _COLOUR = np.dtype(np.int32)
 
 
-def _flat(arrays: Sequence[Array], dtype: Any) -> Array:
-    rows = [reshape(convert(x, dtype), (x.size,)) for x in arrays]
-    return concatenate(rows, 0) if rows else filled(array_type((0,), dtype), 0)
-
-
 def _shaped(flat: Array, types: Sequence[ArrayType]) -> list[Array]:
-    starts = itertools.accumulate((type.size for type in types), initial=0)
-    return [
-        convert(reshape(slice_axis(flat, 0, start, type.size), type.shape), type.dtype)
-        for type, start in zip(types, starts)
-    ]
+    found = pieces(flat, [type.shape for type in types])
+    return [convert(x, type.dtype) for x, type in zip(found, types)]
 
 
 def _sides(program: Program, varied: Sequence[int]) -> tuple[ArrayType, ArrayType]:
@@ -68,13 +59,13 @@ def _product(program: Program, varied: tuple[int, ...], reverse: bool) -> Progra
         directions = _shaped(seed, [program.input_types[number] for number in varied])
         tangents = with_arguments([None] * len(inputs), varied, directions)
         changes = call_jvp(program, inputs, tangents)[1]
-        return [_flat(list(map(or_zeros, changes, program.output_types)), target.dtype)]
+        return [end_to_end(list(map(or_zeros, changes, program.output_types)), target.dtype)]
 
     def backward(*arguments: Array) -> list[Array]:
         *inputs, seed = arguments
         function = lambda *xs: call(program, with_arguments(inputs, varied, xs))
         pullback = vjp(function, *[inputs[number] for number in varied])[1]
-        return [_flat(pullback(_shaped(seed, program.output_types)), source.dtype)]
+        return [end_to_end(pullback(_shaped(seed, program.output_types)), source.dtype)]
 
     types = [*program.input_types, target if reverse else source]
     return build(backward if reverse else forward, types)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import os
 import sys
 import warnings
 import weakref
@@ -27,7 +26,7 @@ from fgrad.core.stateful import Stateful
 from fgrad.core.threads import cached_property
 from fgrad.core.tracing import STATE, BoundedCache, call, must_record
 from fgrad.core.types import ArrayType
-from fgrad.core.watching import WATCH
+from fgrad.core.watching import WATCH, is_logging_compiles
 from fgrad.transforms.dispatch import MISS, Dispatcher, make_dispatcher
 from fgrad.transforms.guards import Guard, rebinding_guards
 from fgrad.transforms.matrices import MatrixBudget, with_fixed_matrices
@@ -245,7 +244,7 @@ class Jitted(Wrapper):
         return str(getattr(self, "__qualname__", self))
 
     def _log(self, this: Call, versions: Sequence[_Traced]) -> None:
-        if "compile" in os.environ.get("FGRAD_LOG", "").split(","):
+        if is_logging_compiles():
             reason = versions and versions[0].failed(this.leaves)
             reason = reason or this.difference(next(reversed(list(self._traced)), None))
             print(f"fgrad: compiling {self._name} because {reason}", file=sys.stderr)

@@ -5,7 +5,6 @@ Here the function is traced at every use, its data become arguments, and compile
 again by the form of the program. So new data or a new closure are seen, and compile nothing.
 """
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from fgrad.core.ir import Program, Runner, derivation
 from fgrad.core.staging import stage
 from fgrad.core.tracing import BoundedCache
 from fgrad.core.types import ArrayType
+from fgrad.core.watching import is_logging_compiles
 
 _runners: BoundedCache[Runner] = BoundedCache(128)
 
@@ -28,7 +28,7 @@ def _compile_once(program: Program) -> Runner:
     key = form(simplified(program), every_line=False)
     found = _runners.get(key)
     if found is None:
-        if "compile" in os.environ.get("FGRAD_LOG", "").split(","):
+        if is_logging_compiles():
             print("fgrad: compiling for a solver because the program is new", file=sys.stderr)
         found = _runners.store(key, compile_program(program))
     return found

@@ -16,7 +16,7 @@ from fgrad.core.capture import PRESENT, Address, Capture, Condition
 from fgrad.core.conversion import as_array, type_of
 from fgrad.core.errors import located
 from fgrad.core.staging import Staged, StagingTrace, stage
-from fgrad.core.stateful import Change, Stateful
+from fgrad.core.stateful import Change, Stateful, unwrapped
 from fgrad.core.tracing import STATE
 from fgrad.core.types import ArrayType
 from fgrad.transforms.guards import is_same
@@ -61,7 +61,7 @@ class Plan:
 
     def _give(self, leaves: list[Any]) -> None:
         self.is_differentiable |= any(isinstance(x, Stateful) and x._is_tracked() for x in leaves)
-        self.outputs += [x._payload() if isinstance(x, Stateful) else x for x in leaves]
+        self.outputs += map(unwrapped, leaves)
         leaves.clear()
 
     def _repeat(self, address: Address, change: Change) -> None:

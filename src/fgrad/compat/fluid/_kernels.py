@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fgrad.compat import graph
+from fgrad.compat.arguments import listed
 from fgrad.compat.fluid import unique_name
 from fgrad.compat.fluid._eager import VarBase
 from fgrad.compat.fluid._static import StaticVariable
@@ -43,10 +44,6 @@ def kernel(function: Kernel) -> Kernel:
     assert operator_type(function) not in KERNELS
     KERNELS[operator_type(function)] = function
     return function
-
-
-def listed(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, (list, tuple)) else [values]
 
 
 def plain(value: Any) -> Any:

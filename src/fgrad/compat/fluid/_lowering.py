@@ -9,7 +9,8 @@ import numpy as np
 
 import fgrad.numpy as fnp
 from fgrad.compat import graph
-from fgrad.compat.fluid._kernels import bound, listed, refusal
+from fgrad.compat.arguments import listed
+from fgrad.compat.fluid._kernels import bound, refusal
 from fgrad.compat.fluid._static import Parameter
 from fgrad.compat.fluid.core import EnforceNotMet
 from fgrad.compat.fluid.framework import Block, Operator, Role

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fgrad.compat.fluid._kernels import listed
+from fgrad.compat.arguments import listed
 from fgrad.compat.fluid._static import StaticVariable
 from fgrad.compat.fluid._variable import Variable
 from fgrad.compat.fluid.framework import Block, Operator, Role

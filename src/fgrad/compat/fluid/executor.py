@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fgrad.compat import graph
-from fgrad.compat.fluid._kernels import listed, refusal
+from fgrad.compat.arguments import listed
+from fgrad.compat.fluid._kernels import refusal
 from fgrad.compat.fluid._lowering import ProgramPlan
 from fgrad.compat.fluid._refusals import unsupported
 from fgrad.compat.fluid._scope import LoDTensor, Scope, private_copy

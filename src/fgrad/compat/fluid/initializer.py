@@ -9,7 +9,8 @@ import numpy as np
 
 import fgrad.numpy as fnp
 from fgrad import random
-from fgrad.compat.fluid._kernels import compute, kernel, listed, plain
+from fgrad.compat.arguments import listed
+from fgrad.compat.fluid._kernels import compute, kernel, plain
 from fgrad.compat.fluid._refusals import missing_names
 from fgrad.compat.fluid.core import numpy_dtype
 from fgrad.compat.fluid.framework import default_startup_program

@@ -11,8 +11,8 @@ import numpy as np
 
 from fgrad.checkpoints import files
 from fgrad.compat import graph
+from fgrad.compat.arguments import listed
 from fgrad.compat.fluid import _saved_programs
-from fgrad.compat.fluid._kernels import listed
 from fgrad.compat.fluid._refusals import missing_names
 from fgrad.compat.fluid._scope import private_copy
 from fgrad.compat.fluid._static import Parameter, StaticVariable

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import fgrad.numpy as fnp
+from fgrad.compat.arguments import listed
 from fgrad.compat.tf1._creation import shaped
 from fgrad.compat.tf1._refusals import either
 from fgrad.compat.tf1._tensor import alike, convert_to_tensor, of_kind, op, ops
@@ -131,7 +132,7 @@ def pad(
 
 
 def concat(values: Any, axis: Any, name: Name = "concat") -> Any:
-    values = values if isinstance(values, (list, tuple)) else [values]
+    values = listed(values)
     join = lambda *xs: fnp.concatenate(xs[:-1], int(xs[-1]))
     return op("ConcatV2", join, *alike(*values), axis, name=name, static=[len(values)])
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import fgrad.numpy as fnp
 from fgrad.compat import graph as lazy
+from fgrad.compat.arguments import listed
 from fgrad.compat.graph.derivatives import influences
 from fgrad.compat.graph.training import within_norm
 from fgrad.compat.tf1._arrays import Name, axes_of, concat, reshape, shape
@@ -24,10 +25,6 @@ from fgrad.core.errors import located
 from fgrad.learning import clipping
 from fgrad.learning.arguments import one_of
 from fgrad.learning.normalization import vector_norm
-
-
-def _listed(x: Any) -> list[Any]:
-    return list(x) if isinstance(x, (list, tuple)) else [x]
 
 
 def _lookups(ys: list[Tensor], xs: list[Tensor]) -> dict[Tensor, list[tuple[Any, Any]]]:
@@ -62,11 +59,11 @@ def gradients(
     """A tensor, an `IndexedSlices` or None for each x: the gradient of the sum of `ys`."""
     unsupported("gradients (use tf.stop_gradient)", stop_gradients=stop_gradients)
     one_of("unconnected_gradients", unconnected_gradients, "none", "zero")
-    ys, xs = _listed(ys), _listed(xs)
+    ys, xs = listed(ys), listed(xs)
     graph = graph_of([*ys, *xs])
     with graph.as_default(), graph.name_scope(name):
         ys, xs = ([convert_to_tensor(x) for x in each] for each in (ys, xs))
-        given = [None] * len(ys) if grad_ys is None else _listed(grad_ys)
+        given = [None] * len(ys) if grad_ys is None else listed(grad_ys)
         if len(given) != len(ys):
             raise located(ValueError, f"Passed {len(given)} grad_ys for {len(ys)} ys")
         seeds = [None if seed is None else alike(y, seed)[1].node for y, seed in zip(ys, given)]

@@ -6,6 +6,7 @@ import numpy as np
 
 import fgrad.numpy as fnp
 from fgrad.compat import graph as lazy
+from fgrad.compat.arguments import listed
 from fgrad.compat.tf1._arrays import Name, axes_of, constant_in_gradients
 from fgrad.compat.tf1._refusals import unsupported
 from fgrad.compat.tf1._tensor import Tensor, alike, convert_to_tensor, graph_of, of_kind, op, ops
@@ -19,7 +20,7 @@ def getitem(x: Tensor, key: Any) -> Any:
     """NumPy's basic indexing. An index may be a tensor; a slice's bound is compiled in."""
     if getattr(key, "dtype", None) in (boolean, np.dtype(bool)):
         return boolean_mask(x, key)
-    parts = list(key) if isinstance(key, (tuple, list)) else [key]
+    parts = listed(key)
     tensors: list[Tensor] = []
     static = []
     for part in parts:

@@ -13,8 +13,9 @@ import numpy as np
 import fgrad.numpy as fnp
 from fgrad.core.array import Array
 from fgrad.core.types import real_dtype
-from fgrad.primitives.elementwise import convert, make_complex
+from fgrad.primitives.elementwise import convert
 from fgrad.primitives.linalg import identity_like, inverse, slogdet
+from fgrad.primitives.vectors import from_real_vector, real_vector
 from fgrad.transforms.forward import jvp
 from fgrad.transforms.jacobians import jacfwd
 
@@ -140,23 +141,6 @@ _STIFF_CURVE = [
 ]
 
 
-def _vector(state: State) -> Array:
-    """Complex numbers become pairs of real ones, so that the field need not be holomorphic."""
-    pieces = [part for x in state for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
-    joined: Array = fnp.concatenate([fnp.ravel(piece) for piece in pieces])
-    return joined
-
-
-def _state(vector: Array, like: State) -> State:
-    state, start = [], 0
-    for x in like:
-        count = 1 + (x.dtype.kind == "c")
-        pieces = vector[start : start + count * x.size].reshape(count, *x.shape)
-        state.append(convert(make_complex(*pieces) if count == 2 else pieces[0], x.dtype))
-        start += count * x.size
-    return state
-
-
 def _finite(slopes: Array) -> Any:
     """An infinite slope, as of a square root at zero, would hold the state still and show no error.
     Without it the step has a lower order, which its estimated error does show."""
@@ -175,7 +159,9 @@ def _stiff_error(fifth: Array, sixth: Array, undamped: Array, end: Array) -> Any
 
 def _stiff_step(field: Field, point: Point, t: Array, h: Array) -> Step:
     y, slope = point
-    jacobian = _finite(jacfwd(lambda vector: _vector(field(_state(vector, y), t)))(_vector(y)))
+    # Complex numbers become pairs of real ones, so that the field need not be holomorphic.
+    slopes = jacfwd(lambda vector: real_vector(field(from_real_vector(vector, y), t)))
+    jacobian = _finite(slopes(real_vector(y)))
     drift = scaled(h, [*map(_finite, jvp(lambda t: field(y, t), (t,), (np.float64(1),))[1])])
     matrix = scaled(1 / (_GAMMA * h), [identity_like(jacobian)])[0] - jacobian
     # A singular matrix gives NaN, for which the step is tried again with another size.
@@ -186,7 +172,8 @@ def _stiff_step(field: Field, point: Point, t: Array, h: Array) -> Step:
         if stages:
             side = field(added(y, mixed(place, stages)), t + node * h)
             side = added(side, scaled(1 / h, mixed(coupling, stages)))
-        stages.append(_state(inverted @ _vector(mixed([1, weight], [side, drift])), y))
+        stage = inverted @ real_vector(mixed([1, weight], [side, drift]))
+        stages.append(from_real_vector(stage, y))
     curve = [mixed(weights, stages) for weights in _STIFF_CURVE]
     end = added(y, curve[0])
     error = list(map(_stiff_error, stages[-2], stages[-1], scaled(_GAMMA * h, side), end))

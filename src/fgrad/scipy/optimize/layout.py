@@ -10,10 +10,11 @@ from fgrad.core import tree
 from fgrad.core.array import Array, Tracer
 from fgrad.core.conversion import as_array
 from fgrad.core.errors import TracedValueError, located
-from fgrad.core.stateful import Stateful
-from fgrad.core.types import FLOAT64, real_dtype
-from fgrad.primitives.elementwise import convert, make_complex
-from fgrad.primitives.shapes import concatenate, reshape
+from fgrad.core.stateful import unwrapped
+from fgrad.core.types import FLOAT64
+from fgrad.primitives.elementwise import convert
+from fgrad.primitives.shapes import reshape
+from fgrad.primitives.vectors import from_real_vector, real_vector
 
 Vector = np.ndarray[Any, Any]
 
@@ -33,21 +34,12 @@ def _is_numbers(x: Any) -> bool:
 
 def joined(value: Any) -> Array:
     """The elements of all the leaves in one real vector, imaginary parts after real ones."""
-    parts, leaves = [], list(map(as_array, tree.flatten(value)[0]))
+    leaves = list(map(as_array, tree.flatten(value)[0]))
     if any(x.dtype.kind == "c" for x in leaves) and _is_numbers(value):
         leaves = [fnp.array(value)]
-    for leaf in leaves:
-        parts += [leaf.real, leaf.imag] if leaf.dtype.kind == "c" else [leaf]
-    if not parts:
+    if not leaves:
         raise located(TypeError, f"the function must return numbers, but it returned {value!r}.")
-    dtype = np.result_type(*[x.dtype for x in parts], 1.0)
-    rows = [reshape(convert(x, dtype), (x.size,)) for x in parts]
-    return rows[0] if len(rows) == 1 else concatenate(rows, 0)
-
-
-def unwrapped(x: Any) -> Any:
-    """A variable's value as the transforms see it, off the variables' own tape."""
-    return x._payload() if isinstance(x, Stateful) else x
+    return real_vector(leaves)
 
 
 def known(x: Any, solver: str) -> Any:
@@ -77,14 +69,7 @@ class Layout:
 
     def rebuilt(self, vector: Array) -> Any:
         """The tree, of fgrad's arrays."""
-        leaves = []
-        for like, start, stop in zip(self.leaves, self.edges, self.edges[1:]):
-            part = vector if len(self.leaves) == 1 else vector[start:stop]
-            part = convert(part, real_dtype(like.dtype))
-            if like.dtype.kind == "c":
-                part = make_complex(part[: like.size], part[like.size :])
-            leaves.append(reshape(part, like.shape))
-        return self.structure.unflatten(leaves)
+        return self.structure.unflatten(from_real_vector(vector, self.leaves))
 
 
 class Parameters(Layout):

@@ -13,9 +13,10 @@ from scipy.sparse.linalg import LinearOperator
 from fgrad.core import tree
 from fgrad.core.conversion import as_array
 from fgrad.core.errors import located
+from fgrad.core.stateful import unwrapped
 from fgrad.scipy.optimize import model
 from fgrad.scipy.optimize.bounds import flat_bounds
-from fgrad.scipy.optimize.layout import Parameters, Vector, as_tuple, joined, unwrapped
+from fgrad.scipy.optimize.layout import Parameters, Vector, as_tuple, joined
 from fgrad.scipy.optimize.model import Model, with_trees
 
 Function = Callable[..., Any]

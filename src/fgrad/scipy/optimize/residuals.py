@@ -8,9 +8,10 @@ import numpy as np
 import scipy.optimize
 
 from fgrad.core.errors import located
+from fgrad.core.stateful import unwrapped
 from fgrad.core.types import FLOAT64
 from fgrad.scipy.optimize.bounds import flat_bounds, per_parameter
-from fgrad.scipy.optimize.layout import Parameters, Vector, as_tuple, joined, unwrapped
+from fgrad.scipy.optimize.layout import Parameters, Vector, as_tuple, joined
 from fgrad.scipy.optimize.model import Model, with_trees
 
 Function = Callable[..., Any]

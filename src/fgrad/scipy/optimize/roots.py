@@ -15,13 +15,13 @@ from fgrad.core.conversion import as_array
 from fgrad.core.errors import Source, TracedValueError, located, user_source
 from fgrad.core.ir import Program, derivation
 from fgrad.core.staging import build
-from fgrad.core.stateful import Stateful
+from fgrad.core.stateful import Stateful, unwrapped
 from fgrad.core.tracing import STATE, call
 from fgrad.primitives.checks import unless_failed
 from fgrad.primitives.elementwise import convert
 from fgrad.scipy.optimize import iterations
 from fgrad.scipy.optimize.iterations import CONVERGED, Outcome, Settings
-from fgrad.scipy.optimize.layout import Layout, as_tuple, joined, unwrapped
+from fgrad.scipy.optimize.layout import Layout, as_tuple, joined
 from fgrad.scipy.optimize.linearizing import Coupled, kind_of
 from fgrad.scipy.states import conformed
 from fgrad.transforms.branches import stop_gradient

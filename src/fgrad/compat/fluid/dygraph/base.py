@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fgrad.compat.arguments import listed
 from fgrad.compat.fluid import unique_name
 from fgrad.compat.fluid._eager import VarBase, check_unspent
-from fgrad.compat.fluid._kernels import listed
 from fgrad.compat.fluid._refusals import unsupported
 from fgrad.compat.fluid._variable import Variable
 from fgrad.compat.fluid.core import CPUPlace, numpy_dtype

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from fgrad.compat.fluid._kernels import check_variables, compute, listed, plain
+from fgrad.compat.arguments import listed
+from fgrad.compat.fluid._kernels import check_variables, compute, plain
 from fgrad.compat.fluid._refusals import missing_names, unsupported
 from fgrad.compat.fluid.dygraph.layers import Layer
 from fgrad.compat.fluid.framework import in_dygraph_mode

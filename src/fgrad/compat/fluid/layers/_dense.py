@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fgrad.compat.arguments import listed
 from fgrad.compat.fluid import initializer
 from fgrad.compat.fluid._kernels import (
     check_floating,
     compute,
     kernel,
-    listed,
     plain,
 )
 from fgrad.compat.fluid._parameters import Owner

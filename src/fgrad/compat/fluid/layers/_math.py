@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import fgrad.numpy as fnp
-from fgrad.compat.fluid._kernels import compute, kernel, layer, listed
+from fgrad.compat.arguments import listed
+from fgrad.compat.fluid._kernels import compute, kernel, layer
 from fgrad.compat.fluid.layers._activations import activate
 from fgrad.compat.graph.training import within_norm
 from fgrad.core.array import Array

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 import fgrad.numpy as fnp
-from fgrad.compat.fluid._kernels import check_variables, compute, kernel, layer, listed, plain
+from fgrad.compat.arguments import listed
+from fgrad.compat.fluid._kernels import check_variables, compute, kernel, layer, plain
 from fgrad.compat.fluid._refusals import unsupported
 from fgrad.compat.fluid.layers._activations import activate
 from fgrad.compat.fluid.layers._math import as_matrix, same_dtype

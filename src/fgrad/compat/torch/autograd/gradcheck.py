@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fgrad.compat.arguments import listed
 from fgrad.compat.torch._refusals import unsupported
 from fgrad.compat.torch._tensor import Tensor, known_values
 from fgrad.core.errors import located
@@ -15,16 +16,12 @@ class GradcheckError(RuntimeError):
     """A derivative disagrees with finite differences."""
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (tuple, list)) else [value]
-
-
 def _tracked(values: Any) -> list[Any]:
-    return [x for x in _listed(values) if isinstance(x, Tensor) and x.requires_grad]
+    return [x for x in listed(values) if isinstance(x, Tensor) and x.requires_grad]
 
 
 def _floating(values: Any) -> list[Any]:
-    return [x for x in _listed(values) if isinstance(x, Tensor) and x.array_type.inexact]
+    return [x for x in listed(values) if isinstance(x, Tensor) and x.array_type.inexact]
 
 
 def _numerical(evaluate: Callable[[], Any], x: Any, eps: float) -> Any:
@@ -64,7 +61,7 @@ def gradcheck(
 ) -> bool:
     if not _tracked(inputs):
         raise located(ValueError, "gradcheck expects at least one input tensor to require grad.")
-    evaluate: Callable[[], Any] = lambda: _floating(func(*_listed(inputs)))
+    evaluate: Callable[[], Any] = lambda: _floating(func(*listed(inputs)))
     unsupported("gradcheck", complex=any(x.is_complex() for x in _tracked(inputs) + evaluate()))
     for number, x in enumerate(_tracked(inputs)):
         found, expected = _analytical(evaluate(), x), _numerical(evaluate, x, eps)
@@ -83,7 +80,7 @@ def gradcheck(
 def gradgradcheck(
     func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, **options: Any
 ) -> bool:
-    inputs = _listed(inputs)
+    inputs = listed(inputs)
     if grad_outputs is None:
         grad_outputs = [
             y.new_empty(y.shape).normal_().requires_grad_() for y in _tracked(func(*inputs))
@@ -93,4 +90,4 @@ def gradgradcheck(
         given, weights = both[: len(inputs)], both[len(inputs) :]
         return grad(_tracked(func(*given)), _tracked(given), weights, True, True, True)
 
-    return gradcheck(gradients, inputs + _listed(grad_outputs), **options)
+    return gradcheck(gradients, inputs + listed(grad_outputs), **options)
