@@ -13,8 +13,9 @@ from fgrad.transforms.checking import check_grads
 from fgrad.transforms.custom import custom_jvp, custom_vjp
 from fgrad.transforms.explain import explain
 from fgrad.transforms.forward import jvp
+from fgrad.transforms.inspection import eval_shape, make_ir
 from fgrad.transforms.jacobians import hessian, jacfwd, jacrev
-from fgrad.transforms.jit import eval_shape, jit, make_ir
+from fgrad.transforms.jit import jit
 from fgrad.transforms.loops import fori_loop, scan, while_loop
 from fgrad.transforms.reverse import grad, linearize, value_and_grad, vjp
 

@@ -5,7 +5,7 @@ The choice depends on types alone, so a repeated call always gives the same answ
 
 import math
 
-from fgrad.compiler.loops import arrays
+from fgrad.compiler.loops import arrays, reductions
 from fgrad.compiler.loops.elementwise import NATIVE, is_native
 from fgrad.core.ir import Equation, Literal, Program
 from fgrad.primitives.contraction import label_extents
@@ -18,6 +18,7 @@ _VIEWS = frozenset(
 _ELEMENTWISE = frozenset(
     {"where", "select", "convert", "small_power", "checked", "nonnegative", *NATIVE}
 )
+_LOWERED = frozenset({*_VIEWS, *_ELEMENTWISE, *arrays.RULES, *reductions.RULES})
 # These have kernels for complex numbers too.
 _BY_PARTS = frozenset({"real", "imag", "complex", "accumulate"})
 _SLOW_IN_NUMPY = frozenset(
@@ -35,7 +36,7 @@ def _has_kernel(equation: Equation) -> bool:
         return all(isinstance(start, Literal) for start in equation.inputs[1 + (name != "slice") :])
     if name in ("cholesky", "solve_triangular"):
         return True
-    return name in _VIEWS or name in _ELEMENTWISE or name in arrays.RULES
+    return name in _LOWERED
 
 
 def _work(equation: Equation) -> float:

@@ -11,7 +11,7 @@ from typing import Any
 
 from fgrad.core.cells import is_capturing
 from fgrad.core.errors import located
-from fgrad.facade.optimizers import Optimizer
+from fgrad.facade.optimizer_base import Optimizer
 from fgrad.learning.arguments import one_of
 from fgrad.learning.schedules import check_positive, cosine_between, line_between, progress
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import fgrad.numpy as fnp
 from fgrad.core.array import Array
-from fgrad.learning.updates import Rule, Slots, _average, _times
+from fgrad.learning.rule import Rule
+from fgrad.learning.updates import Slots, _average, _times
 from fgrad.primitives.elementwise import convert
 
 

@@ -10,7 +10,7 @@ from fgrad.core.array import Array
 from fgrad.core.operation import apply
 from fgrad.core.types import real_dtype
 from fgrad.learning.normalization import vector_norm
-from fgrad.learning.updates import slot_dtype
+from fgrad.learning.rule import slot_dtype
 from fgrad.numpy.arguments import inexact
 from fgrad.primitives.elementwise import convert
 from fgrad.primitives.shapes import reshape

@@ -1,7 +1,9 @@
 """Optimizers: pure rules in lower case, and classes that keep state and update parameters."""
 
-from fgrad.facade.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop
+from fgrad.facade.optimizer_base import Optimizer
+from fgrad.facade.optimizers import SGD, Adagrad, Adam, AdamW, RMSprop
 from fgrad.learning.clipping import clip_by_global_norm, clip_by_value, global_norm
+from fgrad.learning.rule import Rule
 from fgrad.learning.schedules import (
     cosine_schedule,
     exponential_schedule,
@@ -9,7 +11,7 @@ from fgrad.learning.schedules import (
     linear_schedule,
     warmup_cosine_schedule,
 )
-from fgrad.learning.updates import Rule, adagrad, adam, adamw, rmsprop, sgd
+from fgrad.learning.updates import adagrad, adam, adamw, rmsprop, sgd
 from fgrad.optim import lr_scheduler
 
 __all__ = [

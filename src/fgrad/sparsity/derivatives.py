@@ -12,10 +12,10 @@ from fgrad.core.stateful import unwrapped
 from fgrad.core.types import ArrayType
 from fgrad.sparsity.evaluation import SparseJacobian
 from fgrad.transforms.forward import not_inexact
-from fgrad.transforms.jit import Jitted, static_places
+from fgrad.transforms.jit import Jitted
 from fgrad.transforms.matrices import FixedMatrix
 from fgrad.transforms.reverse import grad
-from fgrad.transforms.signatures import Call, Place
+from fgrad.transforms.signatures import Call, Place, static_places
 from fgrad.transforms.wrapper import Transformed, Wrapper, positions_of
 
 Function = Callable[..., Any]

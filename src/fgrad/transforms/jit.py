@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 import warnings
 import weakref
@@ -13,27 +12,23 @@ from typing import Any, overload
 
 import numpy as np
 
-from fgrad.compiler import compile_program, entry_point
+from fgrad.compiler import compile_program
 from fgrad.core import tree
-from fgrad.core.array import Array, Tracer
 from fgrad.core.capture import StateTouched
-from fgrad.core.conversion import borrow, contiguous
-from fgrad.core.devices import CPU, GPUS, device_of, is_traced
+from fgrad.core.devices import is_traced
 from fgrad.core.errors import located
 from fgrad.core.ir import Program
 from fgrad.core.staging import Staged
-from fgrad.core.stateful import Stateful
 from fgrad.core.threads import cached_property
-from fgrad.core.tracing import STATE, BoundedCache, call, must_record
-from fgrad.core.types import ArrayType
+from fgrad.core.tracing import STATE, BoundedCache, call
 from fgrad.core.watching import WATCH, is_logging_compiles
 from fgrad.transforms.dispatch import MISS, Dispatcher, make_dispatcher
-from fgrad.transforms.guards import Guard, rebinding_guards
-from fgrad.transforms.matrices import MatrixBudget, with_fixed_matrices
-from fgrad.transforms.signatures import Call, Place, Signature, is_array
-from fgrad.transforms.state import Plan, stage_with_state
-from fgrad.transforms.state_entry import StateEntry
-from fgrad.transforms.wrapper import Parameters, Result, Transformed, Wrapper
+from fgrad.transforms.guards import rebinding_guards
+from fgrad.transforms.matrices import MatrixBudget
+from fgrad.transforms.signatures import Call, Place, Signature, static_places
+from fgrad.transforms.state import Plan
+from fgrad.transforms.traced import Traced
+from fgrad.transforms.wrapper import Parameters, Result, Wrapper
 
 Function = Callable[..., Any]
 
@@ -45,86 +40,13 @@ _VERSIONS = 16
 _PATIENCE = 3
 
 
-class _Traced:
-    """What one signature was traced to."""
-
-    def __init__(
-        self, staged: Staged, plan: Plan, guards: list[Guard], leaves: Sequence[Any]
-    ) -> None:
-        self.program = staged.program.replace(compiler=compile_program)
-        self.structure, self.plan, self.guards = staged.structure, plan, guards
-        self.types = plan.types
-        self.constants = staged.captured  # The arrays on a GPU that it closes over.
-        self.devices = self.devices_of(leaves)
-        self.dispatcher: Dispatcher | None = None
-        self.watchers: list[Any] = []
-
-    @cached_property
-    def compiled(self) -> Function:
-        return entry_point(self.program, self.types)
-
-    def devices_of(self, leaves: Sequence[Any]) -> dict[int, str]:
-        """By position, those of the inputs that are on a GPU."""
-        inputs = [*leaves, *[address.find(leaves) for address in self.plan.inputs]] if GPUS else []
-        return {n: device for n, device in enumerate(map(device_of, inputs)) if device != CPU}
-
-    def failed(self, leaves: Sequence[Any]) -> str | None:
-        """Why this cannot serve a call that has its signature, if it cannot."""
-        reason = ", ".join(guard.name for guard in self.guards if not guard.holds())
-        reason = reason or self.plan.failed(leaves) or ""
-        for address, type in zip(self.plan.inputs, self.types[len(leaves) :]):
-            if not reason and address.find(leaves)._array_type() is not type:
-                reason = f"a variable that it reads is no longer {type}"
-        if not reason and self.devices_of(leaves) != self.devices:
-            reason = "an array that it reads is on another device"
-        return reason or None
-
-    def run(self, this: Call) -> list[Any]:
-        plan = self.plan
-        plan.settle(this.leaves)
-        operands = this.arrays if plan.is_pure else plan.operands(this.leaves)
-        is_plain = not any(isinstance(x, Tracer) for x in (*self.constants, *operands))
-        if is_plain and not must_record(self.program):
-            return plan.finish(self.compiled(*map(contiguous, operands)), this.leaves)
-        return plan.finish(
-            call(self.program, [*self.constants, *plan.operands(this.leaves)]), this.leaves
-        )
-
-    def record(self, *leaves: Any) -> list[Any] | None:
-        """The entry point of a call that becomes one node on the tape, or runs on a GPU."""
-        kinds = [type(x) if isinstance(x, Stateful) else None for x in leaves]
-        if STATE.scope is not None or kinds != self.plan.kinds or not all(map(is_array, leaves)):
-            return None
-        if self.plan.failed(leaves):
-            return None
-        operands = self.plan.operands(leaves)
-        if [x.type for x in operands] != self.types:
-            return None
-        if GPUS and self.devices_of(leaves) != self.devices:
-            return None
-        return self.plan.finish(call(self.program, self.constants + operands), leaves)
-
-    def entry(self) -> Function:
-        program, direct = self.program, self._direct_entry()
-        if not program.has_effect:
-            return direct
-        return lambda *leaves: None if must_record(program) else direct(*leaves)
-
-    def _direct_entry(self) -> Function:
-        if self.plan.is_differentiable or self.constants or self.devices:
-            return self.record
-        if self.plan.is_pure and not any(self.plan.revivers):
-            return self.compiled
-        return StateEntry(self.plan, partial(entry_point, self.program, self.types)).call
-
-
 class Jitted(Wrapper):
     def __init__(
         self, function: Function, places: tuple[Place, ...], is_method: bool = False
     ) -> None:
         super().__init__(function)
         self._places, self._is_method = places, is_method
-        self._traced: BoundedCache[list[_Traced]] = BoundedCache(512)
+        self._traced: BoundedCache[list[Traced]] = BoundedCache(512)
         self._has_state, self._wasted, self._budget = False, 0, MatrixBudget()
         self._recent: tuple[Dispatcher, ...] = ()
         WATCH.compiled.add(self)
@@ -220,9 +142,9 @@ class Jitted(Wrapper):
             outputs = call(program, [*staged.captured, *plan.operands(this.leaves)])
         return staged.structure.unflatten(plan.finish(outputs, this.leaves))
 
-    def _remember(self, this: Call, staged: Staged, plan: Plan) -> _Traced:
+    def _remember(self, this: Call, staged: Staged, plan: Plan) -> Traced:
         roots = (self.__wrapped__, *this.static.values(), *this.structure.classes())
-        traced = _Traced(staged, plan, rebinding_guards(*roots), this.leaves)
+        traced = Traced(staged, plan, rebinding_guards(*roots), this.leaves)
         forget = partial(_forget, weakref.ref(self), this.signature)
         for place, key in this.signature.static:
             if type(key) is int:  # Known by its id, which must not outlive the object.
@@ -243,7 +165,7 @@ class Jitted(Wrapper):
     def _name(self) -> str:
         return str(getattr(self, "__qualname__", self))
 
-    def _log(self, this: Call, versions: Sequence[_Traced]) -> None:
+    def _log(self, this: Call, versions: Sequence[Traced]) -> None:
         if is_logging_compiles():
             reason = versions and versions[0].failed(this.leaves)
             reason = reason or this.difference(next(reversed(list(self._traced)), None))
@@ -255,31 +177,6 @@ def _forget(owner: weakref.ref[Jitted], signature: Signature, _: Any) -> None:
     if jitted is not None:
         jitted._traced.pop(signature, None)
         jitted._recent = ()
-
-
-def static_places(function: Function, numbers: Any, names: Any) -> tuple[Place, ...]:
-    """The static arguments, each by both its position and its name where it has both."""
-    places: list[Place] = [numbers] if isinstance(numbers, int) else list(numbers or ())
-    places += [names] if isinstance(names, str) else list(names or ())
-    if not places:
-        return ()
-    parameters = list(inspect.signature(function).parameters.values())
-    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    kinds = {p.kind for p in parameters}
-    for place in list(places):
-        if place in positional:
-            places.append(positional.index(place))
-        elif isinstance(place, int) and -len(positional) <= place < len(positional):
-            places.append(positional[place])
-        elif place not in [p.name for p in parameters]:
-            catch_all = (
-                inspect.Parameter.VAR_KEYWORD
-                if isinstance(place, str)
-                else inspect.Parameter.VAR_POSITIONAL
-            )
-            if catch_all not in kinds:
-                raise located(ValueError, f"the function has no argument {place!r} to make static.")
-    return tuple(dict.fromkeys(places))
 
 
 @overload
@@ -319,28 +216,3 @@ def jit(
     if fun is MISS:
         return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
     return Jitted(fun, static_places(fun, static_argnums, static_argnames))
-
-
-def _make_ir(fun: Function, args: Any, kwargs: Any, places: tuple[Place, ...]) -> Program:
-    return Call(fun, args, kwargs, places).stage("make_ir")[0].program
-
-
-def make_ir(fun: Function, static_argnums: int | Sequence[int] = ()) -> Callable[..., Program]:
-    """Make a function that returns the program that `fun` traces to. Print it to read it."""
-    return Transformed(_make_ir, fun, static_places(fun, static_argnums, ()))
-
-
-def eval_shape(fun: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """The shape and dtype of each of `fun`'s outputs, without computing anything.
-
-    An argument may be an array, or a result of an earlier `eval_shape`.
-    """
-    leaves, structure = tree.flatten(with_fixed_matrices((args, kwargs)))
-
-    def flat(*arrays: Array) -> Any:
-        positional, keywords = structure.unflatten(arrays)
-        return fun(*positional, **keywords)
-
-    types = [x if isinstance(x, ArrayType) else borrow(x).type for x in leaves]
-    staged, plan = stage_with_state(flat, leaves, types, "eval_shape")
-    return staged.structure.unflatten(staged.program.output_types[: len(plan.revivers)])

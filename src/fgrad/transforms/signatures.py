@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -157,3 +158,28 @@ class Call:
             for name, a, b in zip(self.names(), last.types, now.types)
             if a is not b
         )
+
+
+def static_places(function: Callable[..., Any], numbers: Any, names: Any) -> tuple[Place, ...]:
+    """The static arguments, each by both its position and its name where it has both."""
+    places: list[Place] = [numbers] if isinstance(numbers, int) else list(numbers or ())
+    places += [names] if isinstance(names, str) else list(names or ())
+    if not places:
+        return ()
+    parameters = list(inspect.signature(function).parameters.values())
+    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    kinds = {p.kind for p in parameters}
+    for place in list(places):
+        if place in positional:
+            places.append(positional.index(place))
+        elif isinstance(place, int) and -len(positional) <= place < len(positional):
+            places.append(positional[place])
+        elif place not in [p.name for p in parameters]:
+            catch_all = (
+                inspect.Parameter.VAR_KEYWORD
+                if isinstance(place, str)
+                else inspect.Parameter.VAR_POSITIONAL
+            )
+            if catch_all not in kinds:
+                raise located(ValueError, f"the function has no argument {place!r} to make static.")
+    return tuple(dict.fromkeys(places))

@@ -23,8 +23,7 @@ from fgrad.core.array import Array
 from fgrad.core.errors import located
 from fgrad.facade import views
 from fgrad.facade.sparse import SparseRows
-from fgrad.learning import updates
-from fgrad.learning.updates import Rule
+from fgrad.learning.rule import Rule, slot_dtype
 from fgrad.transforms.jit import jit
 
 
@@ -55,7 +54,7 @@ class Optimizer:
         """The parameter, its count of steps, and the rule's slots."""
         key = id(parameter)  # The state keeps the parameter alive.
         if key not in self._states:
-            dtype = updates.slot_dtype(numpy_dtype(parameter.dtype))
+            dtype = slot_dtype(numpy_dtype(parameter.dtype))
             self._states[key] = [parameter, self._slot(parameter, "step", [1], np.int64, 0)] + [
                 self._slot(parameter, slot, parameter.shape, dtype, first)
                 for slot, first in self._first_slots.items()

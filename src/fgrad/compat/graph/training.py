@@ -13,7 +13,7 @@ from fgrad.compat.graph.nodes import Node, Stored
 from fgrad.core.array import Array
 from fgrad.learning import updates
 from fgrad.learning.arguments import class_indices
-from fgrad.learning.updates import Rule
+from fgrad.learning.rule import Rule
 
 
 def descend(

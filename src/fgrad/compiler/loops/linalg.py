@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from fgrad.compiler.loops.arrays import reduction
 from fgrad.compiler.loops.elementwise import is_native
 from fgrad.compiler.loops.expressions import (
     Expression,
@@ -26,6 +25,7 @@ from fgrad.compiler.loops.expressions import (
     select,
     shifted,
 )
+from fgrad.compiler.loops.reductions import reduction
 from fgrad.compiler.loops.scope import Lowering, Scope
 from fgrad.compiler.loops.statements import Buffer, Routine, Site
 from fgrad.core.ir import Atom, Var

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from fgrad.compiler.loops import arrays, linalg
+from fgrad.compiler.loops import arrays, linalg, reductions
 from fgrad.compiler.loops.access import Machine
 from fgrad.compiler.loops.elementwise import lower_elementwise
 from fgrad.compiler.loops.expressions import (
@@ -37,7 +37,7 @@ from fgrad.primitives.control import parts
 from fgrad.primitives.sweeps import plan_sweeps
 
 Strides = tuple[tuple[int, ...] | None, ...]
-_RULES = {**arrays.RULES, **linalg.RULES}
+_RULES = {**arrays.RULES, **reductions.RULES, **linalg.RULES}
 
 
 def lower(program: Program, machine: Machine, strides: Strides = ()) -> LoopProgram:

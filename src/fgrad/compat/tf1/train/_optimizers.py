@@ -18,6 +18,7 @@ from fgrad.compat.tf1._variables import Variable, assign, assign_add, at_root, t
 from fgrad.core import tree
 from fgrad.core.errors import located
 from fgrad.learning import classic_updates, updates
+from fgrad.learning.rule import Rule
 
 Pair = tuple[Any, Variable]
 
@@ -33,7 +34,7 @@ class Optimizer:
     _is_adam = False
 
     def __init__(
-        self, name: str, rule: Callable[..., updates.Rule], settings: Sequence[Any], **slots: float
+        self, name: str, rule: Callable[..., Rule], settings: Sequence[Any], **slots: float
     ) -> None:
         """`slots` gives the initial value of each, in the order of the rule's."""
         self._name, self._rule, self._settings, self._initial = name, rule, settings, slots
