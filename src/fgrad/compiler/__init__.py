@@ -56,10 +56,8 @@ def compile_program(program: Program, is_operation: bool = False) -> Runner:
 
 
 def _natively(program: Program, is_operation: bool) -> Runner:
-    types, builtin = (
-        program.input_types,
-        _native_function(program, program.input_types, range(len(program.outputs)), is_operation),
-    )
+    types = program.input_types
+    builtin = _native_function(program, types, range(len(program.outputs)), is_operation)
 
     def run(*values: Any) -> Sequence[Any]:
         results = builtin(*values)

@@ -130,10 +130,8 @@ class _Selection:
             shapes.broadcast(as_int64(operands[axis]), self.index_shape) for axis in self.indexed
         ]
         # The primitives put the indices' axes first; NumPy leaves them in place if it can.
-        rank, others = (
-            len(self.index_shape),
-            [e for e in key.pattern if e is None or type(e) is tuple],
-        )
+        rank = len(self.index_shape)
+        others = [e for e in key.pattern if e is None or type(e) is tuple]
         first = next((n for n, e in enumerate(key.pattern) if e in (INDEX, True)), 0) * key.adjacent
         before = sum(entry is not None for entry in others[:first])
         self.order = [
@@ -177,10 +175,8 @@ class _Selection:
 
     def _scatter(self, values: Array, mode: str) -> Array:
         """Partial slices become indices too, so that only the chosen elements are touched."""
-        rank, whole = (
-            len(self.index_shape),
-            [axis for axis in self.sliced if axis not in self.partial],
-        )
+        rank = len(self.index_shape)
+        whole = [axis for axis in self.sliced if axis not in self.partial]
         shape = (*self.index_shape, *[self.sizes[axis] for axis in self.partial])
         indices = [shapes.expand(index, range(rank, len(shape)), shape) for index in self.indices]
         for place, axis in enumerate(self.partial, rank):

@@ -38,10 +38,8 @@ def batch_program(
         has_axis: set[Atom] = set(chosen(program.inputs, mapped))
         for primitive, inputs, outputs, params, source in program.equations:
             attribute_to(source)
-            operands, flags = (
-                [read(values, x) for x in inputs],
-                tuple(x in has_axis for x in inputs),
-            )
+            operands = [read(values, x) for x in inputs]
+            flags = tuple(x in has_axis for x in inputs)
             if not any(flags):
                 results = primitive.bind(operands, params)
             elif primitive.batch is None:

@@ -123,9 +123,8 @@ def _callables_within(value: Any, attributes: Iterable[str]) -> Iterator[Any]:
         if hasattr(type(value), "_fields"):  # A named tuple may have methods.
             yield type(value)
     elif _is_users(value) if isinstance(value, ModuleType) else type(value).__module__ != "numpy":
-        if callable(value) and not isinstance(
-            value, type
-        ):  # A module runs its `forward` and parts.
+        if callable(value) and not isinstance(value, type):
+            # A module runs its `forward` and parts.
             attributes = ["forward", *attributes]
             parts = getattr(value, "__dict__", {}).values()
             yield from (x for x in parts if callable(x) or isinstance(x, (list, dict)))

@@ -50,10 +50,8 @@ class _EntryWriter(Writer):
         return self.owners[id(address)]
 
     def require(self, condition: Condition) -> None:
-        now, value = (
-            f"{self.provide(condition.read)}({self.owner(condition.address)})",
-            condition.value,
-        )
+        now = f"{self.provide(condition.read)}({self.owner(condition.address)})"
+        value = condition.value
         test = f"{now} is None"
         if value is not PRESENT:
             before = self.provide(value)

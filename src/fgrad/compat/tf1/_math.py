@@ -95,10 +95,8 @@ is_finite, logical_not = unary("IsFinite", fnp.isfinite), unary("LogicalNot", fn
 
 add, subtract = _binary("Add", fnp.add), _binary("Sub", fnp.subtract)
 multiply, power = _binary("Mul", fnp.multiply), _binary("Pow", fnp.power)
-truediv, floordiv = (
-    _binary("truediv", _true_divide),
-    _binary("floordiv", _checked(fnp.floor_divide), REALS),
-)
+truediv = _binary("truediv", _true_divide)
+floordiv = _binary("floordiv", _checked(fnp.floor_divide), REALS)
 div = _binary("div", _checked(lambda x, y: x // y if x.dtype.kind in "iu" else x / y))
 div_no_nan = _binary("div_no_nan", divide_or_zero, INEXACT)
 mod, atan2 = _binary("FloorMod", _checked(fnp.mod), REALS), _binary("Atan2", fnp.arctan2, "f")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import fgrad.numpy as fnp
-from fgrad.compat.tf1 import initializers
+from fgrad.compat.tf1 import initializers, nn
 from fgrad.compat.tf1._arrays import Name, flatten, identity, shape  # noqa: F401
 from fgrad.compat.tf1._graph import GraphKeys, add_to_collection
 from fgrad.compat.tf1._indexing import where_v2
@@ -70,8 +70,6 @@ class Dense(Layer):
 def _activation(activation: Any) -> Any:
     if not isinstance(activation, str):
         return activation
-    from fgrad.compat.tf1 import nn
-
     return None if activation == "linear" else getattr(nn, activation)
 
 

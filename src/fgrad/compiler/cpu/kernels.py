@@ -155,12 +155,10 @@ class KernelWriter:
         first: Value | int,
         last: Value | int,
     ) -> None:
-        function, values, outer, lines = (
-            self.function,
-            self.values,
-            self.function.lines,
-            list[str](),
-        )
+        function = self.function
+        values = self.values
+        outer = self.function.lines
+        lines = list[str]()
         with (
             values.writing(lines),
             self.stretches(depth, writes, counter, first, last) as stretch,

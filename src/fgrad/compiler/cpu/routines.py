@@ -137,11 +137,9 @@ class RoutineWriter:
         function, routine = self.function, self.routine
         size = function.constant(routine.size, INT64)
         with function.repeat(0, size) as step:
-            first, best, largest = (
-                step - step % routine.panel,
-                Variable(step),
-                Variable(abs(self.element(step, step))),
-            )
+            first = step - step % routine.panel
+            best = Variable(step)
+            largest = Variable(abs(self.element(step, step)))
             with function.count(step + 1, size) as row:
                 is_larger = (candidate := abs(self.element(row, step))) > largest.get()
                 best.set(function.select(is_larger, row, best.get()))

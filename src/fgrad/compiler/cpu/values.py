@@ -254,10 +254,8 @@ class Evaluator:
         key = f"{name} {operands[0].type}"
         if key not in module.names:
             shared = Function(module)
-            arena, parameters = (
-                shared.parameter(POINTER),
-                [shared.parameter(dtype, lanes) for _ in operands],
-            )
+            arena = shared.parameter(POINTER)
+            parameters = [shared.parameter(dtype, lanes) for _ in operands]
             module.names[key] = shared.finish(self.inline_math(arena, name, parameters))
         result: Value = self.function.call(
             module.names[key], dtype, self.arena, *operands, lanes=lanes

@@ -24,18 +24,10 @@ _LARGEST_ANGLE = 1e5
 _SERIES: dict[str, tuple[Callable[[int], float], tuple[float, float], int, int]] = {
     "exp": (lambda k: 1 / math.factorial(k + 2), (-0.347, 0.347), 4, 9),  # (exp(r) - 1 - r) / r^2
     "log": (lambda k: 2 / (2 * k + 3), (0, 0.0295), 2, 6),  # (2 atanh(s) - 2s) / s^3, in s^2
-    "sin": (
-        lambda k: -((-1) ** k) / math.factorial(2 * k + 3),
-        (0, 0.62),
-        2,
-        5,
-    ),  # (sin(r) - r) / r^3
-    "cos": (
-        lambda k: -((-1) ** k) / math.factorial(2 * k + 2),
-        (0, 0.62),
-        3,
-        6,
-    ),  # (cos(r) - 1) / r^2
+    # (sin(r) - r) / r^3
+    "sin": (lambda k: -((-1) ** k) / math.factorial(2 * k + 3), (0, 0.62), 2, 5),
+    # (cos(r) - 1) / r^2
+    "cos": (lambda k: -((-1) ** k) / math.factorial(2 * k + 2), (0, 0.62), 3, 6),
     "arctan": (lambda k: -((-1) ** k) / (2 * k + 3), (0, 0.172), 4, 10),  # (arctan(r) - r) / r^3
     "erf": (  # erf(x) / x - 1
         lambda k: (-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1) - (k == 0),
@@ -58,9 +50,8 @@ def _interpolate(
 @cache
 def _coefficients(name: str, dtype: DType) -> list[float]:
     """A series cut short, with the part that was cut approximated by the powers that are kept."""
-    if (
-        name == "erfc"
-    ):  # erfc(x) exp(x^2) for x from 1 to 6, as a function of t = 3.2 / (1 + x/3) - 1.75
+    if name == "erfc":
+        # erfc(x) exp(x^2) for x from 1 to 6, as a function of t = 3.2 / (1 + x/3) - 1.75
         scaled = lambda t: math.erfc(x := 3 * (3.2 / (t + 1.75) - 1)) * math.exp(x * x)
         return _interpolate(scaled, -0.69, 0.66, 6 if dtype == FLOAT32 else 15)
     term, (low, high), single, double = _SERIES[name]
@@ -256,10 +247,8 @@ def arctan(x: Value) -> Value:
     r = select(is_large, -1, select(is_middling, size - 1, size)) / select(
         is_large, size, select(is_middling, size + 1, 1)
     )
-    square, start = (
-        r * r,
-        select(is_large, math.pi / 2, select(is_middling, x.function.like(math.pi / 4, x), 0)),
-    )
+    square = r * r
+    start = select(is_large, math.pi / 2, select(is_middling, x.function.like(math.pi / 4, x), 0))
     return x.function.intrinsic(
         "copysign", start + _fma(r * square, _polynomial("arctan", square), r), x
     )
@@ -295,10 +284,8 @@ def _sine(x: Value, quarter_turns: int) -> Value:
         r = _fma(k, -piece, r)
     r = r.cast("fptrunc", FLOAT32) if x.dtype == FLOAT32 else r
     square, quadrant = r * r, rounded.view(format.unsigned) + quarter_turns
-    sine, cosine = (
-        _fma(r * square, _polynomial("sin", square), r),
-        _fma(square, _polynomial("cos", square), 1),
-    )
+    sine = _fma(r * square, _polynomial("sin", square), r)
+    cosine = _fma(square, _polynomial("cos", square), 1)
     size = select((quadrant & 1) == 0, sine, cosine)
     return (size.view(format.unsigned) ^ ((quadrant & 2) << (8 * x.dtype.itemsize - 2))).view(
         x.dtype

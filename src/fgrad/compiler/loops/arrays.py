@@ -240,11 +240,9 @@ def _searchsorted(
     length = table.type.shape[-1]
     if not is_native(table.type.dtype) or not length:
         return None
-    entries, value, row = (
-        scope.stored(table),
-        scope.stored(values),
-        own_axes(out)[: table.type.ndim - 1],
-    )
+    entries = scope.stored(table)
+    value = scope.stored(values)
+    row = own_axes(out)[: table.type.ndim - 1]
 
     def step(start: Expression, offset: int, distance: int) -> Expression:
         entry = at(entries, [*row, shifted(bounded(start, length - offset), offset)])

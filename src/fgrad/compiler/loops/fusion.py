@@ -55,10 +55,8 @@ def _can_fuse(first: Kernel, second: Kernel) -> bool:
         if any(store.combine for store in stores) or (first.extents and buffer in second.writes):
             return False
         # A load is given the stored value. Scalars at fixed places plainly overlap or do not.
-        written, wanted = (
-            {s.index for s in stores},
-            [x.arguments for x in second.loads if x.data is buffer],
-        )
+        written = {s.index for s in stores}
+        wanted = [x.arguments for x in second.loads if x.data is buffer]
         if all(known_value(x) is not None for index in (*written, *wanted) for x in index):
             continue
         is_exact = written.issuperset(wanted) and (bool(first.extents) or len(written) == 1)

@@ -122,10 +122,8 @@ def arrange(body: Block, machine: Machine) -> Block:
         for statement in block:
             if isinstance(statement, Control):
                 blocks = [tuple(arranged(inner)) for inner in statement.blocks]
-                if statement.kind in (
-                    "for",
-                    "while",
-                ):  # Copy a fixed operand once, before the loop.
+                if statement.kind in ("for", "while"):
+                    # Copy a fixed operand once, before the loop.
                     ahead = [
                         s
                         for s in blocks[-1]

@@ -134,9 +134,8 @@ def _stepped(nest: Nest, kernel: Kernel, block: int) -> Nest:
             and nest.extents[outer] >= 8
             and (extent < 16 * lanes or is_across)
         ):
-            steps[outer] = whole(
-                outer, 4
-            )  # Several rows' sums overlap in time, or share one update.
+            # Several rows' sums overlap in time, or share one update.
+            steps[outer] = whole(outer, 4)
         elif extent >= 4 * lanes:
             steps[nest.vector] = whole(nest.vector, 4 * lanes)
     return nest._replace(lanes=lanes, steps=steps)

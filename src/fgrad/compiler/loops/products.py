@@ -141,9 +141,8 @@ class _Product:
             and stride(buffer.offset(index), self.axes[vector]) != 1
         ):
             cycles += 1.5 * size / self.depth
-        elif (
-            not index[-1].axes >> vector & 1
-        ):  # Other things being equal, keep the program's layout.
+        elif not index[-1].axes >> vector & 1:
+            # Other things being equal, keep the program's layout.
             cycles *= 1.02
         steps = {vector: width} | ({} if other is None else {other: height})
         return Plan(

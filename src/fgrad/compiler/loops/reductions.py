@@ -47,10 +47,8 @@ def reduction(
     **options: Any,
 ) -> Expression:
     """Combine `value`, an expression in axes of the given extents, along the reduced ones."""
-    kept, count = (
-        without(range(len(extents)), reduced),
-        math.prod(extents[place] for place in reduced),
-    )
+    kept = without(range(len(extents)), reduced)
+    count = math.prod(extents[place] for place in reduced)
     if not count:
         return identity(combine, value.dtype)
     if count <= SHORT_AXIS:

@@ -75,9 +75,8 @@ class Shared:
             x if extent > 1 else constant(0, INT64)
             for x, extent in zip(axes_of(type.shape), values.shape)
         ]
-        if (
-            type.dtype == INT64 and max(abs(int(first)), abs(int(last))) < 2**31
-        ):  # Such as an arange.
+        if type.dtype == INT64 and max(abs(int(first)), abs(int(last))) < 2**31:
+            # Such as an arange.
             steps = [
                 int(np.take(values, 1, k).flat[0]) - int(first) if n > 1 else 0
                 for k, n in enumerate(values.shape)

@@ -94,9 +94,8 @@ class _Loops:
                 row += 1
             elif step in (1, -1):
                 cost += 1
-            elif step is None and any(
-                edge & bit for edge in self.edges
-            ):  # Regular between its edges.
+            elif step is None and any(edge & bit for edge in self.edges):
+                # Regular between its edges.
                 cost += (
                     1 + 4 * lanes * lanes / length
                     if self.clamped_stride(access, vector)
