@@ -5,6 +5,7 @@ import pytest
 
 import fgrad
 import fgrad.numpy as fnp
+from fgrad.core.numpy_target import numpy_function
 
 normal = np.random.default_rng(0).standard_normal
 X, ORDER = np.arange(1.0, 21), np.random.default_rng(1).integers(0, 200, 200)
@@ -81,11 +82,12 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_native_code_matches_numpy(name, monkeypatch):
+def test_native_code_matches_numpy(name):
     function, *arguments = CASES[name]
     actual = fgrad.jit(function)(*arguments)
-    monkeypatch.setenv("FGRAD_BACKEND", "numpy")
-    expected = fgrad.jit(function)(*arguments)
+    values = [fnp.asarray(x).value for x in fgrad.tree.leaves(arguments)]
+    with np.errstate(all="ignore"):
+        expected = numpy_function(fgrad.make_ir(function)(*arguments))(*values)
     for ours, theirs in zip(*map(fgrad.tree.leaves, (actual, expected)), strict=True):
         np.testing.assert_allclose(ours, theirs, 1e-9, 1e-12)
 

@@ -18,7 +18,7 @@ from fgrad.compiler.cuda.program import write_program
 from fgrad.core.numpy_target import numpy_function
 from gpus import IS_THOROUGH, on_gpu
 from judges import assert_close, assert_same, assert_within, examples
-from primitive_cases import EVERY_DTYPE, special_values
+from primitive_cases import EVERY_DTYPE, Sampler, all_cases, special_values
 from random_programs import programs
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
@@ -208,6 +208,16 @@ def test_every_dtype_and_kind_of_statement_assembles(tmp_path):
 
     arrays = [np.ones(99, dtype) for dtype in EVERY_DTYPE]
     assemble(ptx_of(f, arrays, np.arange(99), np.eye(5)), tmp_path)
+
+
+@pytest.mark.skipif(not IS_THOROUGH, reason="set FGRAD_TEST_EFFORT")
+@pytest.mark.parametrize("case", all_cases(), ids=str)
+def test_every_primitive_assembles_to_exact_instructions(case, tmp_path):
+    """The emulator starts from LLVM's IR, so it cannot see what the NVPTX target makes of that."""
+    calls = [case.operands[0](Sampler(np.random.default_rng(0), dtype)) for dtype in case.dtypes]
+    text = ptx_of(lambda calls: [case.function(*call) for call in calls], calls)
+    assert not re.findall(r"\.(?:approx|ftz|full|extern)\b", text)
+    assemble(text, tmp_path)
 
 
 @pytest.mark.parametrize("size", [3, 20])
