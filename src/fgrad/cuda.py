@@ -59,8 +59,11 @@ def get_device_capability(device: Any = None) -> tuple[int, int]:
 
 
 def synchronize(device: Any = None) -> None:
-    """Wait for all the work that a GPU has been given."""
-    driver.load_cupy().cuda.Device(device_index(device)).synchronize()
+    """Wait for all the work that fgrad has given a GPU."""
+    cuda = driver.load_cupy().cuda
+    # Waiting for the whole device is an error while another thread captures a graph.
+    with cuda.Device(device_index(device)):
+        cuda.Stream.null.synchronize()
 
 
 def _ask_pool(question: str, device: Any) -> Any:

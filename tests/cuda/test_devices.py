@@ -121,6 +121,21 @@ def test_rules_that_choose_by_size_also_run_on_cupy(counts):
     assert all(counts[name] for name in ("argsort", "sort", "solve", "cholesky", "rfft", "svd"))
 
 
+@pytest.mark.parametrize("length", [2, 7, 8, 12])
+def test_real_transforms_ignore_the_imaginary_parts_that_numpy_does(gpu, run, length):
+    x, y = np.random.default_rng(0).normal(size=(2, 5, 3))
+    inverse = lambda z: np.fft.irfft(z, length, 0)
+    z = on_gpu(x + 1j * y)
+    assert_close(run(inverse, z), inverse(x + 1j * y))
+    assert_close(z, x + 1j * y, 0)
+    gradient = fgrad.grad(lambda x: (np.fft.rfft(x, length) * (1 + 2j)).real.sum())
+    assert_close(run(gradient, on_gpu(x)), gradient(x))
+
+
+def test_a_constant_array_shapes_the_result_of_a_scalar_on_the_gpu(gpu):
+    assert (on_gpu(np.float64(2)) + fnp.ones(3)).tolist() == [3, 3, 3]
+
+
 def test_public_functions_take_arrays_on_a_gpu(gpu):
     failures = []
     for row in [r for r in all_rows() if IS_THOROUGH or zlib.crc32(r.name.encode()) % 12 == 0]:
@@ -207,6 +222,15 @@ def test_variables(gpu):
         x.numpy()
 
 
+def test_variables_are_made_on_a_device(gpu):
+    for data in (X, X.tolist(), fgrad.Variable(X), fgrad.Parameter(X)):
+        x = fgrad.Parameter(data, device="cuda")
+        (x * x).sum().backward()
+        assert (x.is_leaf, x.grad.device, x.grad.tolist()) == (True, "cuda:0", (2 * X).tolist())
+        assert getattr(data, "grad", None) is None
+    assert fgrad.Variable(x, device="cpu").device == "cpu"
+
+
 @pytest.mark.parametrize("wrap", [lambda f: f, fgrad.jit], ids=["eager", "jit"])
 def test_training_moves_between_devices_and_through_a_checkpoint(gpu, wrap, tmp_path):
     def train(route):
@@ -269,7 +293,8 @@ def test_queries(counts):
     assert (cuda.get_device_name(0), cuda.get_device_capability()) == ("Emulated GPU", (9, 0))
     assert (torch.version.cuda, torch.backends.mps.is_available()) == ("13.0", False)
     cuda.empty_cache()
-    assert counts["free_all_blocks"] == 1
+    cuda.synchronize()
+    assert counts["free_all_blocks"] == counts["synchronize"] == 1
     try:
         cuda.set_device(1)
         assert torch.ones(1).cuda().device.index == cuda.current_device() == 1

@@ -40,6 +40,26 @@ def test_large_products_go_to_cublas_between_graphs(counts):
     assert (counts["matmul"], counts["capture"]) == (2, 2)
 
 
+def test_products_in_a_loop_share_graphs_and_do_not_wait_for_checks(counts):
+    def f(a, index):
+        return fgrad.scan(lambda x, _: (softmax(x @ a), None), a[index], None, length=6)[0]
+
+    a, index = np.random.default_rng(0).normal(size=(256, 256)), np.arange(256)[::-1]
+    compiled = fgrad.jit(f)
+    results = [compiled(*on_gpu((a, index))) for _ in range(2)]
+    assert (counts["matmul"], counts["download"]) == (12, 2)
+    assert counts["capture"] <= 3
+    assert_close(results, [f(fnp.asarray(a), index)] * 2)
+    with pytest.raises(IndexError):
+        compiled(*on_gpu((a, index + 1)))
+
+
+def test_a_failed_check_is_raised_before_a_factorization_of_its_rubbish(gpu):
+    f = fgrad.jit(lambda a, index: np.linalg.cholesky(a[index]))
+    with pytest.raises(IndexError):
+        f(*on_gpu((np.eye(20), np.arange(20) + 99)))
+
+
 def test_a_long_loop_of_small_steps_is_one_launch(counts):
     def f(x):
         step = lambda x, t: (fgrad.cond(x.sum() > 0, np.cos, np.sin, x - t), x.max())

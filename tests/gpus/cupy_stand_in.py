@@ -195,6 +195,10 @@ class ndarray:
             return NotImplemented
         if func is np.where and not all(isinstance(x, ndarray) for x in args):
             raise TypeError("where needs CuPy arrays")
+        if func is np.fft.irfft:
+            x, length, axis, _ = args
+            ends = [n for n in range(x.shape[axis]) if 2 * n in (0, length)]
+            assert not _host(x).take(ends, axis).imag.any(), "cuFFT's result is undefined"
         return _computed(func.__name__, func, *args, **kwargs)
 
 
@@ -248,9 +252,6 @@ class Device:
     def use(self):
         _STATE.device = self.id
 
-    def synchronize(self):
-        assert _STATE.capturing is None
-
 
 class Stream:
     def __init__(self, null=False, non_blocking=False):
@@ -261,6 +262,10 @@ class Stream:
 
     def __exit__(self, *_):
         pass
+
+    def synchronize(self):
+        assert self.is_null and _STATE.capturing is None
+        COUNTS["synchronize"] += 1
 
     def begin_capture(self, mode=None):
         if self.is_null:

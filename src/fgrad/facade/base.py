@@ -37,7 +37,9 @@ class BaseVariable(Differentiable):
 
     __hash__ = object.__hash__
 
-    def __init__(self, data: Any, requires_grad: bool = False) -> None:
+    def __init__(self, data: Any, requires_grad: bool = False, *, device: Any = None) -> None:
+        if device is not None:
+            data = (data if isinstance(data, BaseVariable) else operand(data)).to_device(device)
         if isinstance(data, Holder):
             self._start(None, data._type, None)
             views.alias(data, self)

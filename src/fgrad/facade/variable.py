@@ -23,7 +23,7 @@ class Variable(BaseVariable, Tracer):  # type: ignore[misc]
     """An array that can change in place, and that records what is computed from it.
 
     Every function of `fgrad.numpy`, and so of NumPy, takes it and returns another. `data` is
-    copied, unless it is another variable, whose memory is then shared.
+    copied, unless it is another variable on the same device, whose memory is then shared.
     """
 
     owner = CustomizableTrace()
@@ -70,8 +70,8 @@ class Parameter(Variable):
 
     is_parameter = True
 
-    def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        super().__init__(data, requires_grad)
+    def __init__(self, data: Any, requires_grad: bool = True, *, device: Any = None) -> None:
+        super().__init__(data, requires_grad, device=device)
 
 
 def _or_on_values(protocol: Callable[..., Any], x: Variable, call: Any, kwargs: Any) -> Any:

@@ -21,15 +21,18 @@ _TAPE_CHUNK_BYTES = 1 << 20
 Launches = tuple[Launch, ...]
 
 
-def _joined(steps: Sequence[Step]) -> list[Any]:
-    """The steps, with each stretch of launches as one."""
+def _joined(steps: Sequence[Step], known: dict[Launches, "_Stretch"]) -> list[Any]:
+    """The steps, with each stretch of launches as one. Equal stretches share a graph."""
     joined: list[Any] = []
     for is_launch, stretch in itertools.groupby(steps, lambda step: isinstance(step, Launch)):
         if is_launch:
-            joined.append(_Stretch(tuple(stretch)))  # type: ignore[arg-type]
+            launches: Launches = tuple(stretch)  # type: ignore[arg-type]
+            joined.append(known.setdefault(launches, _Stretch(launches)))
         else:
             joined += [
-                s._replace(blocks=tuple(map(_joined, s.blocks))) if isinstance(s, Flow) else s
+                s._replace(blocks=tuple(_joined(block, known) for block in s.blocks))
+                if isinstance(s, Flow)
+                else s
                 for s in stretch
             ]
     return joined
@@ -49,7 +52,7 @@ class Executable:
         """Only with `keeps_memory` is the arena kept between calls, and with it the graphs."""
         self.cupy, self.keeps_memory, self.types = cupy, keeps_memory, program.output_types
         self.code = code = write_program(program)
-        self.steps = _joined(code.steps)
+        self.steps = _joined(code.steps, {})
         module = cupy.cuda.Module()
         if code.kernels:
             module.load(ptx.compile_text(code.text, ptx.architecture(driver.capability(index))))
@@ -160,8 +163,10 @@ class _Session:
         self.graphs[stretch].launch()
 
     def call_library(self, call: Call) -> None:
-        self.raise_if_failed()
         equation = call.equation
+        # After a failed check its operands are wrong. That matters only if it could act or raise.
+        if equation.primitive.may_fail or not self.rules[call].uses_cupy:
+            self.raise_if_failed()
         operands = [self.array(b, x.type) for b, x in zip(call.inputs, equation.inputs)]
         try:
             with np.errstate(all="ignore"):

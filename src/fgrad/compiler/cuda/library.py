@@ -99,12 +99,24 @@ def _solve_triangular(cupy: Any, a: Any, b: Any, lower: bool) -> Any:
     return importlib.import_module("cupyx.scipy.linalg").solve_triangular(a, b, lower=lower)
 
 
+def _fft(cupy: Any, x: Any, kind: str, axis: int, length: int, norm: str) -> Any:
+    if kind == "irfft":
+        # NumPy ignores the imaginary parts of the constant term and of the one at half the length.
+        # cuFFT's result is undefined unless they are zero, and in a gradient they are not.
+        x = x.copy()
+        for term in (0,) if length % 2 else (0, length // 2):
+            key = (*[slice(None)] * axis, slice(term, term + 1))
+            x[key] = x[key].real
+    return getattr(np.fft, kind)(x, length, axis, norm)
+
+
 # For the primitives whose NumPy rules make arrays of NumPy's own, or are tuned for a CPU.
 _RULES: dict[str, Callable[..., Any]] = {
     "broadcast": lambda cupy, x, shape: cupy.broadcast_to(x, shape),
     "reshape": lambda cupy, x, shape: x.reshape(shape),
     "convert": lambda cupy, x, to: x.astype(to),
     "argsort": lambda cupy, x, axis: np.argsort(x, axis, kind="stable"),
+    "fft": _fft,
     "update_slice": _update_slice,
     "solve_triangular": _solve_triangular,
 }
