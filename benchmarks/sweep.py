@@ -97,10 +97,12 @@ def large_arrays(row):
 def gradient_of(function, xs, places):
     """The function and the pullback of a dense cotangent, or None if nothing is differentiable."""
 
+    kept = [n for n, y in enumerate(function(*xs)) if np.result_type(y).kind in "fc"]
+
     def inexact(xs, *chosen):
         given = dict(zip(places, chosen))
         outputs = function(*[given.get(n, x) for n, x in enumerate(xs)])
-        return [y for y in outputs if np.result_type(y).kind in "fc"]
+        return [outputs[n] for n in kept]
 
     def gradient(xs, cotangents):
         ys, pullback = fg.vjp(functools.partial(inexact, xs), *[xs[n] for n in places])

@@ -121,7 +121,7 @@ class Row:
     shortest: int = 0
     derivatives: int = 2
     abstract: bool = True
-    large: int = 250_000
+    large: int = 1_000_000
     slow_value: str = ""
     slow_gradient: str = ""
 
