@@ -204,9 +204,9 @@ def reverse_sequence(
 
 def unsorted_segment_sum(data: Any, segment_ids: Any, num_segments: Any, name: Name = None) -> Any:
     def totals(x: Any, ids: Any, count: Any) -> Any:
-        ids = class_indices(fnp.maximum(ids + 1, 0), int(count) + 1, "segment_ids")
-        rows = fnp.zeros((int(count) + 1, *x.shape[ids.ndim :]), x.dtype)
-        return rows.at[ids].add(x)[1:]  # The first row collects what negative ids leave out.
+        rows = fnp.zeros((int(count), *x.shape[ids.ndim :]), x.dtype)
+        counts = fnp.reshape(ids >= 0, ids.shape + (1,) * (x.ndim - ids.ndim))
+        return rows.at[fnp.maximum(ids, 0)].add(fnp.where(counts, x, 0)) if len(rows) else rows
 
     return op("UnsortedSegmentSum", totals, data, segment_ids, num_segments, name=name, static=[2])
 
