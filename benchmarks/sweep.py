@@ -31,6 +31,8 @@ SECONDS_PER_TIMING = 0.004
 LEAST_SECONDS = 20e-6
 # A row's arrays stop growing once NumPy's call takes this long.
 ENOUGH_SECONDS = 0.003
+# A quick row that is over a limit is judged on arrays this much larger.
+ENLARGEMENT, MOST_SECONDS_TO_ENLARGE = 8, 0.01
 
 
 def wait_for_idle_threads():
@@ -180,6 +182,10 @@ def main():
     for row in rows:
         large = measure(row, large_arrays(row), True) if row.large and row.letters else {}
         found = faults(row, large)
+        if not all(found.values()) and large["numpy"] < MOST_SECONDS_TO_ENLARGE:
+            # The function's arrays may have fitted in the cache, where the gradient's did not.
+            large = measure(row, draw(row, large_length(row, ENLARGEMENT * row.large)), True)
+            found = faults(row, large)
         if not (options.all or found):
             continue
         small = measure(row, draw(row, row.shortest + 3), False)

@@ -18,6 +18,8 @@ def hermitian_triples(function, a):
     return hermitian(lambda a: singular_triples(function, a, hermitian=True), a)
 
 
+# Before NumPy 2.3, these norms of an empty array raise. fgrad's are zero, as they are since.
+LEAST_FOR_A_MAXIMUM = int(np.lib.NumpyVersion(np.__version__) < "2.3.0")
 ROWS = [
     row("solve", matrix(), general("n")),
     row("solve", matrix("b 1 n n"), general("c 1 2 n k")),
@@ -55,13 +57,17 @@ ROWS = [
     row("svdvals", general("b m n")),
     row("norm", number("a b c")),
     row("norm", number("a b"), axis=1, keepdims=True),
-    *(row("norm", number("a"), order) for order in (0, 1, 3, 0.5, -1, np.inf, -np.inf)),
-    *(row("norm", general("a b c"), order, (2, 0)) for order in (1, -2, "nuc", -np.inf)),
+    *(row("norm", number("a"), order) for order in (0, 1, 3, 0.5, -1)),
+    row("norm", number("a"), np.inf).but(shortest=LEAST_FOR_A_MAXIMUM),
+    row("norm", number("a"), -np.inf),
+    row("norm", general("a b c"), 1, (2, 0)).but(shortest=LEAST_FOR_A_MAXIMUM),
+    *(row("norm", general("a b c"), order, (2, 0)) for order in (-2, "nuc", -np.inf)),
     row("vector_norm", number("a b c"), axis=(0, 2), ord=1.5, keepdims=True),
     row("matrix_norm", number("a b c")),
-    row("matrix_norm", general("b m n"), ord=2, keepdims=True),
+    row("matrix_norm", general("b m n"), ord=2, keepdims=True).but(shortest=LEAST_FOR_A_MAXIMUM),
     row("cond", matrix("b m n")),
-    row("cond", matrix(), "fro"),
+    # Older versions of NumPy give a complex matrix a complex condition number.
+    row("cond", matrix(), "fro").but(reference=lambda a, order: np.linalg.cond(a, order).real),
     row("matrix_rank", general("b m n")).but(shortest=1),
     row("matrix_rank", matrix(), rtol=0.6).but(shortest=1),
     row("matrix_rank", matrix(), 3.1, hermitian=True).but(shortest=1),

@@ -18,6 +18,8 @@ X = np.array([0.3, 1.2, 2.0])
 
 @pytest.mark.parametrize("combine", [operator.add, operator.truediv, operator.eq, operator.pow])
 def test_dtypes_are_promoted_as_in_numpy(combine):
+    if combine is operator.pow and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        combine = np.power  # There NumPy's own ** skips promotion for some scalar exponents.
     arrays = [np.ones((2, 1), dtype) for dtype in EVERY_DTYPE]
     others = [*(x.T for x in arrays), np.float64(1), np.int8(1), True, 1, 1.0, 1 + 0j]
     for x, y in itertools.product(arrays, others):

@@ -18,8 +18,9 @@ from fgrad.numpy.creation import asarray, eye, ones, zeros
 from fgrad.numpy.manipulation import atleast_1d, concatenate, flip, stack
 from fgrad.numpy.ufuncs import sqrt
 from fgrad.primitives import shapes
-from fgrad.primitives.elementwise import broadcast_shapes, convert
+from fgrad.primitives.elementwise import broadcast_shapes, convert, where
 from fgrad.primitives.expansions import along_new_axis
+from fgrad.primitives.reductions import cumprod_p
 from fgrad.transforms.custom import custom_jvp
 from fgrad.transforms.loops import scan
 
@@ -118,10 +119,9 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Any:
     require(x.ndim == 1, f"vander takes one axis, not {x.type}.")
     x, count = convert(x, np.promote_types(x.dtype, INT64)), len(x) if N is None else N
     require(count >= 0, "the number of columns must not be negative.")
-    powers = filled(x.type.with_shape((min(count, 1), len(x))), 1)
-    while len(powers) < count:
-        powers = concatenate([powers, powers[: count - len(powers)] * (powers[-1] * x)])
-    return (powers if increasing else flip(powers, 0)).T
+    factors = shapes.broadcast(x[:, None], (len(x), count))
+    powers = cumprod_p(where(shapes.positions(factors.shape, 1) > 0, factors, 1), axis=1)
+    return powers if increasing else flip(powers, 1)
 
 
 @composite

@@ -76,6 +76,12 @@ def scatter_in_place(x: Any, updates: Any, *indices: Any, mode: str) -> Any:
             x[indices] = updates
         elif not indices[0].shape:
             x[indices] = SCATTER_UFUNCS[mode](x[indices], updates)
+        elif len(indices) == 1 and x.ndim > 1 and x.flags.c_contiguous and updates.size > 64:
+            # NumPy's `at` is many times faster on a vector than on rows.
+            rows = x.reshape(len(x), math.prod(x.shape[1:]))
+            rows[indices[0], 0]  # Checks the indices, before they are scaled.
+            places = indices[0][..., None] * rows.shape[1] + np.arange(rows.shape[1])
+            SCATTER_UFUNCS[mode].at(x.reshape(-1), places.reshape(-1), updates.reshape(-1))
         else:
             SCATTER_UFUNCS[mode].at(x, indices, updates)
     except IndexError as error:

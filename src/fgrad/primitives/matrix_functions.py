@@ -10,7 +10,7 @@ import numpy as np
 import scipy  # It imports scipy.linalg when that is first used, which takes a while.
 
 from fgrad.primitives.linalg import one_at_a_time, with_derivatives
-from fgrad.primitives.scipy_factors import narrowed, sylvester
+from fgrad.primitives.scipy_factors import narrowed, product, sylvester
 
 # From this size on, SciPy's own derivative beats the exponential of a matrix of twice the size.
 _FRECHET_SIZE = 40
@@ -62,8 +62,8 @@ def _logm(a: Any, *directions: Any) -> Any:
         # In triangular form, rounding cannot split an eigenvalue's copies across the branch cut.
         t, z = scipy.linalg.schur(narrowed(a[index]))
         t, z = (t, z) if t.dtype.kind == "c" else scipy.linalg.rsf2csf(t, z)
-        turned = [z.conj().T @ e[index] @ z for e in directions]
-        out[index] = z @ _by_blocks(scipy.linalg.logm, t, *turned) @ z.conj().T
+        turned = [product(z.conj().T, e[index], z) for e in directions]
+        out[index] = product(z, _by_blocks(scipy.linalg.logm, t, *turned), z.conj().T)
     return out
 
 

@@ -135,6 +135,12 @@ def narrowed(x: Any) -> Any:
     return x if x.dtype.kind == "c" and x.imag.any() else x.real
 
 
+def product(*matrices: Any) -> Any:
+    """By SciPy's BLAS. NumPy's has threads of its own, which would spin against SciPy's."""
+    multiply = scipy.linalg.get_blas_funcs("gemm", matrices)
+    return reduce(lambda x, y: multiply(1, x, y), matrices)
+
+
 def _sylvester(a: Any, b: Any, q: Any) -> Any:
     if not (q.size and np.isfinite(a).all() and np.isfinite(b).all()):
         return np.nan
@@ -142,8 +148,8 @@ def _sylvester(a: Any, b: Any, q: Any) -> Any:
         a, b, q = a.real, b.real, q.real
     r, u = scipy.linalg.schur(a)
     s, v = (r, u) if np.array_equal(a, b) else scipy.linalg.schur(b)
-    y, scale, _ = _lapack("trsyl", [q])(r, s, u.conj().T @ q @ v)
-    return u @ (y / scale) @ v.conj().T
+    y, scale, _ = _lapack("trsyl", [q])(r, s, product(u.conj().T, q, v))
+    return product(u, y / scale, v.conj().T)
 
 
 def _sylvester_jvp(tangents: Sequence[Any], x: Array, a: Array, b: Array, q: Array) -> Any:

@@ -37,6 +37,7 @@ from fgrad.primitives.control import parts
 from fgrad.primitives.sweeps import plan_sweeps
 
 Strides = tuple[tuple[int, ...] | None, ...]
+_UPDATES = ("update_slice", "scatter")
 _RULES = {**arrays.RULES, **reductions.RULES, **linalg.RULES}
 
 
@@ -61,6 +62,11 @@ def _block(
     """Statements that leave a program's outputs in `results`."""
     scope = Scope(shared, program, inputs)
     scope.destinations = dict(zip(program.outputs, results))
+    # A result that a run of updates makes in place must start in its own buffer.
+    updates = {e.outputs[0]: e.inputs[0] for e in program.equations if e.primitive.name in _UPDATES}
+    for result, base in reversed(updates.items()):
+        if result in scope.destinations and base in updates and scope.uses[base] == 1:
+            scope.destinations[base] = scope.destinations.pop(result)
     _lower_equations(scope, program)
     # One output may lie in another's buffer, if it was made there by updating that one in place.
     _write_all(scope, program.outputs, results)

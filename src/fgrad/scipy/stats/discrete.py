@@ -57,7 +57,9 @@ geom = discrete(
     lambda p: (p > 0) & (p <= 1),
     lambda k, p: Powers(fnp.log(p), p, 0, k - 1),
     sf=lambda k, p: Powers(0, p, 0, k).value(),
-    cdf=lambda k, p: special.betainc(1, k, p),
+    cdf=lambda k, p: fnp.where(
+        p < 0.5, -fnp.expm1(k * fnp.log1p(-p)), 1 - Powers(0, p, 0, k).value()
+    ),
     logsf=lambda k, p: special.xlog1py(k, -p),
 )
 nbinom = discrete(
