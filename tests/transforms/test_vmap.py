@@ -60,3 +60,13 @@ def test_per_example_gradients(run):
 def test_misuse(options, args, message):
     with pytest.raises(ValueError, match=message):
         fgrad.vmap(lambda x, y: x + y, **options)(*args)
+
+
+def test_a_loop_under_vmap_is_derived_once_but_sees_new_constants(monkeypatch):
+    rates = np.ones(2)
+    grow = fgrad.vmap(lambda x: fgrad.fori_loop(0, 3, lambda _, x: x * rates, x))
+    assert grow(np.ones((1, 2))).tolist() == [[1, 1]]
+    rates[1] = 2
+    assert grow(np.ones((1, 2))).tolist() == [[1, 8]]
+    monkeypatch.setattr("fgrad.primitives.arithmetic.multiply.batch", None)
+    assert grow(np.ones((1, 2))).tolist() == [[1, 8]]

@@ -9,6 +9,8 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from fgrad.core.array import Array
 from fgrad.core.conversion import compact
 from fgrad.core.errors import is_library_file
@@ -18,6 +20,8 @@ from fgrad.core.tree import exact_key
 
 # Each keeps its compiled code alive.
 _programs: BoundedCache[Program] = BoundedCache(32)
+_bodies: BoundedCache[Program] = BoundedCache(32)
+_MOST_KEPT_BYTES = 1 << 16
 
 
 def canonical(program: Program) -> tuple[Program, list[Array]]:
@@ -36,6 +40,24 @@ def canonical(program: Program) -> tuple[Program, list[Array]]:
     key = form(general)
     constants = [Array(atom.value, atom.type) for atom in lifted if isinstance(atom, Literal)]
     return _programs.get(key) or _programs.store(key, general), constants
+
+
+def reused(program: Program) -> Program:
+    """An equal program from before, with all that has been derived from it, if there is one.
+
+    For a loop's body outside `jit`, which is traced at every call. One that holds much data, or a
+    function that may, is not kept.
+    """
+    equations = list(program.walk())
+    atoms = [*program.outputs, *(atom for equation in equations for atom in equation.inputs)]
+    values = [atom.value for atom in atoms if isinstance(atom, Literal)]
+    if any(
+        not isinstance(x, (np.ndarray, np.generic)) or compact(x).nbytes > _MOST_KEPT_BYTES
+        for x in values
+    ) or any(callable(x) for equation in equations for x in equation.params.values()):
+        return program
+    key = form(program)
+    return _bodies.get(key) or _bodies.store(key, program)
 
 
 def form(program: Program, every_line: bool = True) -> Hashable:

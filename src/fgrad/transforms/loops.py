@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fgrad.core import tree
-from fgrad.core.array import Array, with_weakness
+from fgrad.core.array import EAGER, Array, with_weakness
+from fgrad.core.canonical import reused
 from fgrad.core.conversion import as_array
 from fgrad.core.devices import is_traced
 from fgrad.core.errors import located
@@ -96,6 +97,11 @@ class _State:
         return self.tree(list(map(conformed, leaves, self.types)))
 
 
+def _kept(program: Program) -> Program:
+    """Under `vmap` alone, deriving a loop's programs anew would cost far more than running it."""
+    return reused(program) if STATE.staging is EAGER else program
+
+
 def _scan_length(xs: Sequence[Array], length: int | None) -> int:
     if any(not x.ndim for x in xs):
         raise located(
@@ -157,7 +163,7 @@ def scan(
     staged = state.stage(step, [x.type.with_shape(x.shape[1:]) for x in rows])
     results = scan_p(
         *staged.captured, *state.start(), *rows,
-        body=staged.program,
+        body=_kept(staged.program),
         length=steps,
         reverse=bool(reverse),
         constants=len(staged.captured),
@@ -216,7 +222,9 @@ def while_loop(
         tested: Function = lambda leaves: (test(*leaves), leaves)
         start = tested(state.start())
         return state.end(while_loop(lambda s: s[0], lambda s: tested(step(*s[1])), start)[1])
-    results = while_p(*captured, *state.start(), test=tester, body=stepper, constants=len(captured))
+    results = while_p(
+        *captured, *state.start(), test=_kept(tester), body=_kept(stepper), constants=len(captured)
+    )
     return state.end(results)
 
 
