@@ -6,8 +6,6 @@ import re
 import sys
 from pathlib import Path
 
-import numpy as np
-
 import fgrad.numpy as fnp
 
 ROOT = Path(__file__).parent.parent
@@ -65,9 +63,9 @@ def table():
             module, [n for n in module.__all__ if is_function(getattr(module, n))]
         )
     rows["NumPy's own objects"] = listed(fnp, imported["numpy"])
-    count = sum(is_function(getattr(np, name, None)) for name in fnp.__all__)
+    count = sum(is_function(getattr(fnp, name)) for name in fnp.__all__)
     lines = [
-        f"The top level has {count} of NumPy's functions.",
+        f"The top level has {count} functions.",
         "",
         "| Area | Names |",
         "|---|---|",

@@ -15,6 +15,19 @@ x, line, other = numbers("a b"), numbers("a"), numbers("b")
 coordinates = Data("b", rising, "dl")
 monic = between(1, 2, "4", "dD")
 
+
+def plane_cross(a, b):
+    """Newer versions of NumPy refuse vectors of two elements."""
+    whole = np.cross(*(np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, 3 - x.shape[-1])]) for x in (a, b)))
+    return whole if b.shape[-1] == 3 else whole[..., 2]
+
+
+def interpolated(x, xp, *rest, **options):
+    """Newer versions of NumPy do not look at the knots if there are no points."""
+    np.interp(0, xp, xp)
+    return np.interp(x, xp, *rest, **options)
+
+
 PRODUCTS = [
     row("matmul", numbers("2 1 a b"), numbers("3 b c")),
     row("matmul", number("a b"), number("b")),
@@ -29,7 +42,7 @@ PRODUCTS = [
     row("vecmat", numbers("c a"), x),
     row("tensordot", numbers("a b c"), numbers("c a"), ([0, 2], [1, 0])),
     row("cross", numbers("3 a"), numbers("3"), axisa=0, axisc=0),
-    *(row("cross", numbers("a 2"), numbers(length)) for length in "23"),
+    *(row("cross", numbers("a 2"), numbers(length)).but(reference=plane_cross) for length in "23"),
     row("einsum", "ij,jk", x, numbers("b c")),
     row("einsum", "...ii->...i", numbers("a b b")).but(slow_gradient=READS_LITTLE),
     row("einsum", "ij,jk,kl,l->i", x, numbers("b c"), numbers("c a"), line, optimize=True),
@@ -51,8 +64,10 @@ CALCULUS = [
     row("unwrap", between(-9, 9, dtypes="dfl")),
     row("unwrap", between(-9, 9, dtypes="dl"), axis=0, period=4),
     row("interp", real("a c", special=True), coordinates, number("b", "dDl", special=True)),
-    row("interp", real("a"), coordinates, real("b"), real("", "d"), 5),
-    row("interp", real("a"), Data("b", rising, "d"), real("b"), period=2.3),
+    row("interp", real("a"), coordinates, real("b"), real("", "d"), 5).but(reference=interpolated),
+    row("interp", real("a"), Data("b", rising, "d"), real("b"), period=2.3).but(
+        reference=interpolated
+    ),
     *(
         row(name, line, other, mode).but(large=5000)
         for name in ("convolve", "correlate")

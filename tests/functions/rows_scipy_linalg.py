@@ -17,6 +17,12 @@ from functions.table import INEXACT, READS_LITTLE, Data, area, between, normal, 
 plain_row = area("fgrad.scipy.linalg", "scipy.linalg")
 
 
+def least_squares(a, b):
+    """SciPy 1.18 gives the residuals of a complex system a complex dtype."""
+    x, residuals, *rest = scipy.linalg.lstsq(a, b)
+    return x, np.real(residuals), *rest
+
+
 def row(*args, **kwargs):
     """SciPy's results for empty matrices differ from one function and release to the next."""
     return plain_row(*args, **kwargs).but(shortest=1)
@@ -85,7 +91,7 @@ ROWS = [
     row("det", general("b n n")),
     row("norm", general("m n", "dD"), 1),
     row("norm", general("n", "dDl")),
-    row("lstsq", square("5 3"), general("5", "dD")).but(large=0),
+    row("lstsq", square("5 3"), general("5", "dD")).but(reference=least_squares, large=0),
     row("lstsq", matrix("m n", "d"), general("m k", "d")),
     row("pinv", matrix("m n"), atol=0.1, rtol=0.6, return_rank=True),
     row("pinvh", matrix()).but(call=hermitian),

@@ -29,7 +29,7 @@ BY_HAND = {
 }
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:numpy.isfortran")  # SciPy's own use of it.
 @pytest.mark.parametrize("method", BY_HAND)
 def test_each_method_takes_the_path_of_exact_derivatives(method):
     paths = [], []

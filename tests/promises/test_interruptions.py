@@ -59,6 +59,7 @@ for f in [fgrad.grad(forward), fgrad.grad(backward), oscillator, pairs]:
 
 
 def test_ctrl_c_stops_sweeps_solvers_and_long_kernels():
+    pytest.importorskip("llvmlite")
     assert run_script(LOOPS).split() == ["True", "16", "True", "16", "True", "1", "True", "1"]
 
 

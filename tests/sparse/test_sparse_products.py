@@ -104,6 +104,7 @@ def test_a_later_write_does_not_change_a_saved_backward_pass(size):
 
 
 def test_compiled_products_do_not_return_to_python():
+    pytest.importorskip("llvmlite")
     a = sp.random_array((3000, 3000), density=0.002, format="csr", random_state=0)
 
     def f(x):
