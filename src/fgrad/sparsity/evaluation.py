@@ -89,12 +89,6 @@ def _products(product: Program, lanes: int) -> Program:
     return program.replace(compiler=compile_program)
 
 
-def _scatters_in_a_loop(program: Program) -> bool:
-    """Under `vmap` such a scatter copies its whole array at each step, where alone it does not."""
-    bodies = [body for each in simplified(program).equations for body in each.subprograms()]
-    return any(each.primitive.name == "scatter" for body in bodies for each in body.walk())
-
-
 class _Pass(NamedTuple):
     """One compiled call, and where in the matrix's data its results go."""
 
@@ -193,7 +187,7 @@ class SparseJacobian:
         # Even a matrix without entries takes a product, so that the function's errors are raised.
         count = max(colouring.products, 1)
         product = self._product(colouring.reverse)
-        calls = count if _scatters_in_a_loop(product) else -(-count // _MOST_LANES)
+        calls = -(-count // _MOST_LANES)
         lanes = -(-count // calls)
         program = _products(product, lanes)
         rows = patterns.numbered(pattern.shape[:1]).repeat(np.diff(pattern.indptr))

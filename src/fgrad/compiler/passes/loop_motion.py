@@ -6,6 +6,7 @@ from typing import Any
 
 from fgrad.compiler.passes.rewrites import Sweep
 from fgrad.core.ir import Atom, Equation, Program, Var
+from fgrad.core.recomputing import free_variables
 from fgrad.primitives.contraction import contract_p
 from fgrad.primitives.control import checkpoint_p, parts, scan_p, stacked_type, switch_p
 from fgrad.primitives.elementwise import accumulate
@@ -161,19 +162,15 @@ def _those(items: Sequence[Any], flags: Sequence[bool]) -> tuple[Any, ...]:
     return tuple(item for item, flag in zip(items, flags) if flag)
 
 
-def _atoms_read(program: Program) -> set[Atom]:
-    return {*program.outputs, *(x for equation in program.equations for x in equation.inputs)}
-
-
 def _pruned_loop(loop: Equation, wanted: list[bool]) -> Equation:
     params = dict(loop.params)
     body, constants, test = params["body"], params["constants"], params.get("test")
     carries = params.get("carries", len(body.outputs))
-    tested = _atoms_read(test) if test else set()
+    tested = free_variables(test.equations, test.outputs) if test else set()
     always = [var in tested for var in (test or body).inputs]
     while True:  # A carry is needed if it is wanted, or if something that is needed reads it.
         smaller = prune(body.replace(outputs=_those(body.outputs, wanted)))
-        read = _atoms_read(smaller)
+        read = free_variables(smaller.equations, smaller.outputs)
         needed = [flag or var in read for var, flag in zip(body.inputs, always)]
         carried = [a or b for a, b in zip(wanted[:carries], needed[constants:])]
         if carried == wanted[:carries]:
